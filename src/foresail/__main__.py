@@ -1,0 +1,3 @@
+from foresail.cli.app import main
+
+main()

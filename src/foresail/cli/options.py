@@ -1,0 +1,69 @@
+"""Options and behaviour that commands share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from foresail.jobs.parallel import Progress
+    from foresail.report.document import Document
+    from foresail.report.outputs import Outputs
+    from foresail.settings import Settings
+
+DEFAULT_SETTINGS = Path("foresail.yaml")
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Per-workload settings.", show_default="foresail.yaml, if there is one"
+    ),
+]
+Risk = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SHARE", help="Share of time a service may be short of capacity.", show_default="1%"
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write an offline HTML report.")]
+
+
+def load_settings(config: Path | None) -> Settings:
+    from foresail.settings import Settings
+    from foresail.sources.settings import read_settings
+
+    return read_settings(config or DEFAULT_SETTINGS) if config or DEFAULT_SETTINGS.exists() else Settings()
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """A bar on standard error, if a person is watching it."""
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def present(document: Document, data: object | None, report: Path | None, outputs: Outputs) -> None:
+    """Write the page if one is wanted; then print `data` as JSON or, without it, the document."""
+    if report:
+        from foresail.report.page import render_page
+
+        outputs.text(report, render_page(document))
+    if data is None:
+        from foresail.report.terminal import print_document
+
+        print_document(document)
+    else:
+        from pydantic_core import to_json
+
+        sys.stdout.write(to_json(data, indent=2, inf_nan_mode="null").decode() + "\n")

@@ -1,0 +1,1 @@
+"""What load is coming: one model a file."""

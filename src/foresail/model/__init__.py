@@ -1,0 +1,1 @@
+"""Frozen values and units that every other layer shares."""

@@ -1,0 +1,76 @@
+"""What was measured of one workload, on a regular grid of time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Columns of equal length; row `i` was measured at `start + i × step`, in seconds since 1970 UTC.
+
+    NaN means unknown. It is never zero, and no column holds an infinity.
+    """
+
+    workload: str
+    start: float
+    step: float
+    columns: Mapping[str, Floats]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Whichever of namespace, kind, container, image and pod the source knows."""
+
+    @property
+    def name(self) -> str:
+        """The workload, after its namespace if it has one."""
+        namespace = self.labels.get("namespace")
+        return f"{namespace}/{self.workload}" if namespace else self.workload
+
+    @property
+    def times(self) -> Floats:
+        return self.start + self.step * np.arange(len(self), dtype=np.float64)
+
+    @property
+    def span(self) -> float:
+        return len(self) * self.step
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns
+
+    def __getitem__(self, column: str) -> Floats:
+        return self.columns[column]
+
+    def rows(self, begin: int | None = None, end: int | None = None) -> Self:
+        """The rows that `[begin:end]` selects."""
+        begin, end, _ = slice(begin, end).indices(len(self))
+        columns = {name: values[begin:end] for name, values in self.columns.items()}
+        return replace(self, start=self.start + begin * self.step, columns=columns)
+
+    def with_columns(self, **columns: Floats) -> Self:
+        return replace(self, columns={**self.columns, **columns})
+
+
+class Histories(Protocol):
+    """A fleet's histories. A source may load them as they are asked for, so avoid keeping them all.
+
+    Histories of one workload (its containers and pods) come one after another.
+    """
+
+    def __iter__(self) -> Iterator[History]: ...
+
+    def __len__(self) -> int: ...
+
+
+def carry_forward(values: Floats) -> Floats:
+    """Each unknown replaced by the last known value before it; leading unknowns stay."""
+    latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))
+    return values[latest]

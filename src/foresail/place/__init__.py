@@ -1,0 +1,1 @@
+"""Which server: packing, filters, scores, affinity and consolidation."""

@@ -1,0 +1,96 @@
+"""Files that a command writes: all of them whole, or none."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from foresail.model.errors import InputError
+from foresail.model.history import Floats
+
+TABLE_SUFFIXES = (".parquet", ".csv")
+
+
+class Outputs:
+    """Stages each file beside its target, and moves them all into place if the block ends well."""
+
+    def __init__(self, *inputs: Path | None) -> None:
+        self._taken = {path.resolve() for path in inputs if path}
+        self._staged: dict[Path, Path] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if not failure:
+                for target, staged in self._staged.items():
+                    if staged.exists():
+                        with _writing(target):
+                            staged.replace(target)
+        finally:
+            for staged in self._staged.values():
+                shutil.rmtree(staged.parent)
+
+    def claim(self, path: Path | None, *, table: bool = False) -> None:
+        """Check that the file can be written, before any long work."""
+        if path is None:
+            return
+        if table and path.suffix.lower() not in TABLE_SUFFIXES:
+            raise InputError(
+                f"{path}: a table is written as Parquet or CSV. End its name in .parquet or .csv."
+            )
+        target = path.resolve()
+        if target in self._taken:
+            raise InputError(f"{path} is already an input or output of this command. Choose another name.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"{path} is not a plain file. Name a file to write.")
+        with _writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._staged[target] = (
+                Path(tempfile.mkdtemp(prefix=".foresail-", dir=target.parent)) / target.name
+            )
+        self._taken.add(target)
+
+    def text(self, path: Path, pieces: Iterable[str]) -> None:
+        with _writing(path), self._stage(path).open("w", encoding="utf-8") as file:
+            file.writelines(pieces)
+
+    def table(self, path: Path, table: pl.DataFrame | pl.LazyFrame) -> None:
+        """Parquet or CSV, by the file's extension."""
+        staged, rows = self._stage(path, table=True), table.lazy()
+        with _writing(path):
+            if path.suffix.lower() == ".parquet":
+                rows.sink_parquet(staged)
+            else:
+                # A spreadsheet would run a name such as =1+1, unless an apostrophe leads it.
+                text = pl.col(pl.String, pl.Categorical).cast(pl.String).str.replace(r"^'*[=+\-@\t\r]", "'$0")
+                rows.with_columns(text).sink_csv(staged, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
+
+    def _stage(self, path: Path, *, table: bool = False) -> Path:
+        if path.resolve() not in self._staged:
+            self.claim(path, table=table)
+        return self._staged[path.resolve()]
+
+
+def timed_rows(times: Floats, names: Mapping[str, str], **columns: ArrayLike) -> pl.DataFrame:
+    """One workload's rows: `timestamp`, its names, then the columns."""
+    stamps = pl.Series("timestamp", np.rint(times * 1000).astype(np.int64)).cast(pl.Datetime("ms", "UTC"))
+    constants = [pl.lit(text, pl.Categorical).alias(column) for column, text in names.items()]
+    return pl.DataFrame({"timestamp": stamps, **columns}).select("timestamp", *constants, *columns)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror or error}. Choose another place."
+        ) from None

@@ -1,0 +1,1 @@
+"""The cluster that replay runs decisions against, and what came of them."""

@@ -1,0 +1,1 @@
+"""How large a container: one policy a file, and the rules for limits."""
