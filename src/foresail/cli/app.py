@@ -1,15 +1,16 @@
 """The `foresail` command."""
 
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from foresail.model.errors import InputError
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+COMMANDS = ("plan", "replay", "forecast", "rightsize", "pack", "export", "run", "status", "restore", "agent")
+"""Each is the function of that name in the module of that name."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -20,8 +21,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
-def foresail(
+def _foresail(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -29,9 +29,21 @@ def foresail(
     """The fewest containers, at the smallest size, on the fewest servers that keep the SLO."""
 
 
+def build(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback()(_foresail)
+    for name in commands:
+        app.command()(getattr(import_module(f"foresail.cli.{name}"), name))
+    return app
+
+
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    named = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        app(arguments, prog_name="foresail")
+        build(named or COMMANDS)(arguments, prog_name="foresail")
     except InputError as error:
         from foresail.report.terminal import printable
 

@@ -1,6 +1,5 @@
 """From what a caller names to the source that reads it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from foresail.model.history import History
@@ -8,7 +7,7 @@ from foresail.sources.files import HistoryFile
 from foresail.sources.sample import Sample
 from foresail.sources.source import InMemory, Source
 
-SourceLike = Source | Sequence[History] | str | Path | None
+SourceLike = Source | list[History] | str | Path | None
 
 
 def open_source(source: SourceLike) -> Source:
@@ -17,4 +16,4 @@ def open_source(source: SourceLike) -> Source:
         return Sample()
     if isinstance(source, (str, Path)):
         return HistoryFile(Path(source))
-    return InMemory(source) if isinstance(source, Sequence) else source
+    return InMemory(source) if isinstance(source, list) else source
