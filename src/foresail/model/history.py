@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,9 @@ class History:
     step: float
     columns: Mapping[str, Floats]
     labels: Mapping[str, str] = field(default_factory=dict)
-    """Whichever of namespace, kind, container, image and pod the source knows."""
+    """Whichever of namespace, kind, container, image, pod and capacity_basis the source knows."""
+    found: Mapping[str, Any] = field(default_factory=dict)
+    """What the source knows of the workload's settings, shaped like its part of `foresail.yaml`."""
 
     @property
     def name(self) -> str:
