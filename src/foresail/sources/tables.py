@@ -1,0 +1,284 @@
+"""Tables as people save them: Parquet, a folder of Parquet, or CSV in any dialect."""
+
+import csv
+import json
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from foresail.model.errors import InputError
+from foresail.sources.cells import NUMBER_AND_UNIT, UNKNOWN, decimal_mark, plain_digits
+
+LINE = "\0line"
+"""The column of every batch that says where in the file a row is."""
+
+MAX_COLUMNS = 20_000
+MAX_ROW_CHARACTERS = 2**22
+_HEAD_LINES = 100
+_BATCH_CHARACTERS = 2**24
+_BATCH_ROWS = 2**19
+_SEPARATORS = ",;\t|"
+_OVERFLOW = "\0overflow"
+
+
+def key(name: str) -> str:
+    """A name without case, spaces, punctuation or a bracketed unit: `CPU request (m)` is `cpurequest`."""
+    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]\s*$|[\s_.-]", "", unicodedata.normalize("NFKC", name)).lower()
+
+
+def header_unit(name: str) -> str:
+    """What a column's name ends with in brackets, such as `GB`."""
+    match = re.search(r"[(\[]([^()\[\]]*)[)\]]\s*$", unicodedata.normalize("NFKC", name))
+    return match[1].strip() if match else ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's header, and its rows on demand. CSV cells are trimmed text; an empty one is null."""
+
+    path: Path
+    columns: Sequence[str]
+    decimal: str | None = "."
+    """The decimal mark, if the file shows it."""
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """These columns and `LINE`, a bounded number of rows at a time."""
+        raise NotImplementedError
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, row {line}"
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """All rows at once."""
+        if batches := list(self.batches(self.columns if columns is None else columns)):
+            return pl.concat(batches)
+        raise InputError(f"{self.path} has no rows below its header. Add some.")
+
+    def find(self, *names: str) -> str | None:
+        """The column that goes by the first of these names that any does, however it is spelt."""
+        for name in names:
+            found = [column for column in self.columns if key(column) == key(name)]
+            if exact := [column for column in found if column.lower() == name.lower()]:
+                found = exact
+            if len(found) > 1:
+                raise InputError(f"{self.path} has both '{found[0]}' and '{found[1]}'. Remove or rename one.")
+            if found:
+                return found[0]
+        return None
+
+    def refuse(self, rows: pl.DataFrame, wrong: pl.Series, column: str, advice: str) -> None:
+        """Stop at the first of the wrong rows, if there is one."""
+        if wrong.any():
+            line, value = rows.filter(wrong).select(LINE, column).row(0)
+            cell = "the empty cell" if value is None else f"'{str(value)[:60]}'"
+            raise InputError(f"{self.place(line)}: {cell} in column '{column}' {advice}")
+
+    def amounts(self, rows: pl.DataFrame, column: str) -> tuple[pl.Series, pl.Series]:
+        """Each cell's number (null if unknown), and the unit written after it (empty if none)."""
+        text = rows[column].cast(pl.String).str.normalize("NFKC").str.strip_chars().str.replace("−", "-")
+        parts = text.str.extract_groups(NUMBER_AND_UNIT).struct.unnest()
+        digits, ambiguous = plain_digits(parts["digits"], self.decimal)
+        self.refuse(
+            rows, ambiguous, column, "could hold a decimal or a thousands comma. Write 1234 or 1.234."
+        )
+        values = (digits + parts["exponent"].fill_null("")).cast(pl.Float64, strict=False)
+        unreadable = values.is_null() & ~text.str.to_lowercase().is_in(UNKNOWN)
+        self.refuse(rows, unreadable, column, "is not a number. Correct it, or leave the cell empty.")
+        return values.alias(column), parts["unit"].fill_null("")
+
+    def numbers(self, rows: pl.DataFrame, column: str, units: Mapping[str, float] | None = None) -> pl.Series:
+        """The column as floats, each times its unit's factor. A bare number takes the header's unit."""
+        units = units or {}
+        cells, bare = rows[column], units.get(header_unit(column), units.get("", 1.0))
+        if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype in (pl.Binary, pl.Object):
+            raise InputError(f"{self.path}: column '{column}' holds {cells.dtype}. Save it as numbers.")
+        if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+            cells = cells.cast(pl.String)
+        values = cells.cast(pl.Float64, strict=False)
+        if cells.dtype != pl.String or (self.decimal != "," and values.null_count() == cells.null_count()):
+            return values if bare == 1 else values * bare
+        values, written = self.amounts(rows, column)
+        factors = written.replace_strict({**units, "": bare}, default=None, return_dtype=pl.Float64)
+        self.refuse(rows, factors.is_null(), column, "has a unit that does not fit. Write a plain number.")
+        return values * factors
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameTable(Table):
+    """Typed rows that Polars can stream."""
+
+    frame: pl.LazyFrame
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        done = 0
+        with reading(self.path):
+            wanted = self.frame.select(pl.selectors.by_name(*dict.fromkeys(columns)))
+            for rows in wanted.collect_batches(chunk_size=_BATCH_ROWS):
+                if len(rows):
+                    yield rows.with_row_index(LINE, done + 1)
+                done += len(rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvTable(Table):
+    separator: str
+    padded: bool
+    header: Sequence[str]
+    """Every cell of the header, the empty ones too."""
+    header_line: int
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, line {line}"
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        with reading(self.path), open_text(self.path) as file:
+            line = 1 + sum(1 for _ in islice(file, self.header_line))
+            while text := self._whole_rows(file, line):
+                rows = self._parse(text, columns).with_row_index(LINE, line)
+                line += len(rows)
+                if len(rows := self._tidy(rows)):
+                    yield rows.select(LINE, pl.selectors.by_name(*dict.fromkeys(columns)))
+
+    def _whole_rows(self, file: TextIO, line: int) -> str:
+        text, rest = file.read(_BATCH_CHARACTERS), [file.readline(MAX_ROW_CHARACTERS)]
+        quotes, size = text.count('"') + rest[0].count('"'), len(rest[0])
+        while quotes % 2 and size < MAX_ROW_CHARACTERS and (more := file.readline(MAX_ROW_CHARACTERS)):
+            rest.append(more)
+            quotes, size = quotes + more.count('"'), size + len(more)
+        if quotes % 2 or size >= MAX_ROW_CHARACTERS:
+            odd = next((n for n, row in enumerate(text.split("\n")) if row.count('"') % 2), 0)
+            raise InputError(f"{self.place(line + odd)}: a quote or a row never ends. Close it.")
+        return text + "".join(rest)
+
+    def _parse(self, text: str, columns: Sequence[str]) -> pl.DataFrame:
+        if self.padded:
+            separator = re.escape(self.separator)
+            text = re.sub(rf'("[^"]*")|(?<={separator}) +(?=")', lambda match: match[1] or "", text)
+        names = [*self.header, _OVERFLOW]
+        wanted = {names[0], _OVERFLOW, *columns}
+        numbered = self.separator.join(map(str, range(len(names))))
+        rows = pl.read_csv(
+            f"{numbered}\n{text}".encode(),
+            separator=self.separator,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+            columns=[str(index) for index, name in enumerate(names) if name in wanted],
+        )
+        rows = rows.select(pl.all().str.strip_chars(" \t\xa0\0").replace("", None))
+        return rows.rename(lambda index: names[int(index)])
+
+    def _tidy(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without empty rows, comments, and the repeats of the header that joined files have."""
+        first = rows[self.header[0]]
+        alone = rows.drop(LINE, first.name).select(pl.all_horizontal(pl.all().is_null())).to_series()
+        remark = first.is_null() | first.str.contains("^(#|```)") | (first == ",".join(self.header))
+        rows = rows.filter(~(alone & remark) & ~self._repeats_header(rows))
+        if len(long := rows.filter(rows[_OVERFLOW].is_not_null())):
+            raise InputError(
+                f"{self.place(long[LINE][0])} has more cells than the header's {len(self.header)}. "
+                f"Put quotes around cells that hold '{self.separator}'."
+            )
+        return rows
+
+    def _repeats_header(self, rows: pl.DataFrame) -> pl.Series:
+        named = [name for name in self.columns if name in rows.columns][:3]
+        return rows.select(pl.all_horizontal(rows[name].eq_missing(name) for name in named)).to_series()
+
+
+def open_table(path: Path, expected: Collection[str]) -> Table:
+    """The table in a file or folder. A CSV's header is the early row with most of the `expected` names."""
+    with reading(path):
+        if path.is_dir():
+            return _open_folder(path)
+        if not path.is_file() and path.exists():
+            raise InputError(f"{path} is not a plain file. Save it to one first.")
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic == b"PAR1":
+            return frame_table(path, pl.scan_parquet(path, glob=False))
+        if magic.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+            raise InputError(f"{path} is a workbook or an archive. Save or unpack it as CSV or Parquet.")
+        return _open_csv(path, {key(name) for name in expected})
+
+
+def frame_table(path: Path, frame: pl.LazyFrame) -> Table:
+    return FrameTable(path, frame.collect_schema().names(), frame=frame)
+
+
+def open_text(path: Path) -> TextIO:
+    """The file as text, in the Unicode encoding that its first bytes show."""
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns each way in which a file can fail to be read into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Check the path.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as 'CSV UTF-8'.") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"{path} cannot be read as a table: {cause}. Save it again.") from None
+
+
+def _open_folder(path: Path) -> Table:
+    parts = [part.relative_to(path) for part in sorted(path.rglob("*.parquet")) if part.is_file()]
+    parts = [part for part in parts if not any(name.startswith((".", "_")) for name in part.parts)]
+    if not parts:
+        raise InputError(f"{path} is a folder without Parquet files. Name a file in it.")
+    # As text, or the folder workload=007 would become the number 7.
+    hive = {name.partition("=")[0]: pl.String for name in parts[0].parent.parts if "=" in name}
+    files = [path / part for part in parts]
+    frame = pl.scan_parquet(files, glob=False, hive_partitioning=bool(hive), hive_schema=hive or None)
+    return frame_table(path, frame)
+
+
+def _open_csv(path: Path, expected: set[str]) -> Table:
+    with open_text(path) as file:
+        lines = file.read(MAX_ROW_CHARACTERS).split("\n", _HEAD_LINES)[:_HEAD_LINES]
+    hint = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE)
+    candidates = [
+        (separator, number, _cells(line, separator))
+        for number, line in enumerate(lines[:30], start=1)
+        for separator in (hint[1] if hint and hint[1].isascii() else _SEPARATORS)
+        if line.strip() and not (hint and number == 1)
+    ]
+    if not candidates:
+        raise InputError(f"{path} is empty. Give a table with a header and rows.")
+
+    def fitness(candidate: tuple[str, int, list[str]]) -> tuple[int, int, int]:
+        _, number, cells = candidate
+        known = len(expected.intersection(key(cell) for cell in cells[:100]))
+        return known, sum(bool(cell) for cell in cells) if known else len(cells), -number
+
+    separator, number, cells = max(candidates, key=fitness)
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(f"{path} has {len(cells):,} columns; the limit is {MAX_COLUMNS:,}. Save it as rows.")
+    columns = [cell for cell in cells if cell]
+    if len(set(columns)) < len(columns):
+        twice = pl.Series(columns).mode().sort()[0]
+        raise InputError(f"{path}, line {number}: two columns are named '{twice}'. Rename or remove one.")
+    return CsvTable(
+        path,
+        columns,
+        decimal_mark(cell for line in lines[number:] for cell in _cells(line, separator)[:50]),
+        separator=separator,
+        padded=any(f"{separator} " in line for line in lines[number - 1 :]),
+        header=[cell or f"\0{index}" for index, cell in enumerate(cells)],
+        header_line=number,
+    )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
