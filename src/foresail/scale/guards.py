@@ -1,0 +1,110 @@
+"""Guards adjust what a policy proposes. Each that changes the count leaves its mark."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from foresail.model.compiled import row_kernel
+from foresail.model.history import Floats
+from foresail.model.units import MINUTE, format_duration, format_share
+from foresail.scale.policy import Context, State
+from foresail.scale.settings import MOST_REPLICAS, ScaleSettings
+from foresail.scale.window import empty_window, slide_max
+
+NEED, WINDOW, GROWTH, SHRINK, BLIND, RECOVERING, HELD, MINIMUM, MAXIMUM, PAUSED = (1 << n for n in range(10))
+
+
+class Rules(NamedTuple):
+    guarded: bool
+    """Without it, only the bounds apply."""
+    least: float
+    most: float
+    recovery: float
+    """In rows."""
+    growth: float
+    """The factor by which the count may rise in a minute, or in a row if that is longer."""
+    shrink: float
+
+
+class Watch(NamedTuple):
+    """What the guards remember."""
+
+    wanted: Floats
+    highest: Floats
+    lowest: Floats
+    whole: Floats
+    """One number: the rows in a row that had all their metrics."""
+
+
+def rules_for(context: Context, guarded: bool) -> Rules:
+    settings, minutes = context.settings, max(1.0, context.step / MINUTE)
+    with np.errstate(over="ignore"):
+        growth = math.inf if settings.max_growth is None else np.float64(1 + settings.max_growth) ** minutes
+    shrink = 0.0 if settings.max_shrink is None else (1 - settings.max_shrink) ** minutes
+    numbers = settings.min, settings.max or MOST_REPLICAS, context.rows(settings.recovery), growth, shrink
+    return Rules(guarded, *map(float, numbers))
+
+
+def start_watch(context: Context) -> State:
+    spans = context.settings.shrink_window, MINUTE, MINUTE
+    windows = [empty_window(context.rows(span)) for span in spans]
+    return dict(zip(Watch._fields, (*windows, np.zeros(1)), strict=True))
+
+
+@row_kernel
+def guard(
+    rules: Rules, watch: Watch, count: float, current: float, demand: float, partial: bool, held: bool
+) -> tuple[float, int]:
+    """The count to ask for, and the marks of the guards that changed it. A later guard outranks an earlier."""
+    marks = 0
+    if rules.guarded:
+        if demand > count:
+            count, marks = np.ceil(demand), NEED
+        count, marks = _at_least(count, slide_max(watch.wanted, count), marks, WINDOW)
+        if rules.growth < math.inf:
+            lowest = -slide_max(watch.lowest, -current)
+            ceiling = max(current, lowest + 1, np.floor(lowest * rules.growth + 1e-9))
+            count, marks = _at_most(count, ceiling, marks, GROWTH)
+        if rules.shrink > 0:
+            highest = slide_max(watch.highest, current)
+            floor = min(current, highest - 1, np.ceil(highest * rules.shrink - 1e-9))
+            count, marks = _at_least(count, floor, marks, SHRINK)
+        # Metrics that return after an outage often read low at first, so one good row is not enough.
+        watch.whole[0] = 0 if partial or math.isnan(demand) else watch.whole[0] + 1
+        if watch.whole[0] < max(1.0, rules.recovery):
+            count, marks = _at_least(count, current, marks, RECOVERING if watch.whole[0] else BLIND)
+        if held:
+            count, marks = _at_least(count, current, marks, HELD)
+    if current == 0:
+        return 0.0, PAUSED
+    count, marks = _at_least(count, rules.least, marks, MINIMUM)
+    return _at_most(count, rules.most, marks, MAXIMUM)
+
+
+@row_kernel
+def _at_least(count: float, floor: float, marks: int, mark: int) -> tuple[float, int]:
+    return (floor, marks | mark) if floor > count else (count, marks)
+
+
+@row_kernel
+def _at_most(count: float, ceiling: float, marks: int, mark: int) -> tuple[float, int]:
+    return (ceiling, marks | mark) if ceiling < count else (count, marks)
+
+
+def explain_marks(marks: int, demand: float, settings: ScaleSettings) -> Iterator[str]:
+    """Each guard's reason, in the order in which they acted."""
+    reasons = {
+        NEED: f"the measured load needs {np.ceil(demand):.0f}",
+        WINDOW: f"keeping the highest count of the last {format_duration(settings.shrink_window)}",
+        GROWTH: f"adding at most {format_share(settings.max_growth or 0)} a minute",
+        SHRINK: f"removing at most {format_share(settings.max_shrink or 0)} a minute",
+        BLIND: "metrics are missing, so nothing is removed",
+        RECOVERING: f"nothing is removed until metrics have been whole for {format_duration(settings.recovery)}",
+        HELD: "nothing is removed during a resize or rollout",
+        MINIMUM: f"the minimum is {settings.min}",
+        MAXIMUM: f"the maximum is {settings.max or MOST_REPLICAS}",
+        PAUSED: "paused, since someone scaled it to zero",
+    }
+    return (reason for mark, reason in reasons.items() if marks & mark)

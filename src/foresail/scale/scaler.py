@@ -1,0 +1,101 @@
+"""One workload's replica decisions: `(state, rows) -> (state, decisions)`. Replay and the controller share it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foresail.model.history import Floats, History
+from foresail.scale import drive
+from foresail.scale.demand import demand_of
+from foresail.scale.guards import Watch, explain_marks, rules_for, start_watch
+from foresail.scale.policy import Context, Policy, State
+from foresail.scale.registry import find_policy
+
+_NO_LOAD_YET = "no load has been measured yet"
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """The count asked for after each row, and why."""
+
+    policy: Policy
+    demand: Floats
+    trail: Floats
+
+    @property
+    def replicas(self) -> Floats:
+        return self.trail[:, drive.REPLICAS]
+
+    @property
+    def marks(self) -> Floats:
+        """The guards that changed each count, as the bits that `scale.guards` names."""
+        return self.trail[:, drive.MARKS]
+
+    def explain(self, row: int = -1) -> str:
+        """The policy's reason, then each guard's."""
+        replicas, proposed, reason, marks = self.trail[row, : drive.QUOTED]
+        why = (
+            self.policy.explain(int(reason), self.trail[row, drive.QUOTED :]) if reason >= 0 else _NO_LOAD_YET
+        )
+        if not marks:
+            return f"{replicas:.0f}: {why}"
+        guards = "; ".join(explain_marks(int(marks), self.demand[row], self.policy.context.settings))
+        return f"{replicas:.0f}: {why}, which gives {proposed:.0f}; {guards}"
+
+
+class Scaler:
+    """A policy with its guards. It holds settings only, so workloads that share them may share it.
+
+    A block has `load`, and `capacity` unless the settings do. It may have `latency` and `run_queue`. A live
+    cluster adds `current` (replicas asked for), `ready`, `unmeasured` (ready replicas without a sample) and
+    `held` (1 during a resize or rollout). Without those, replicas follow the time model.
+    """
+
+    def __init__(self, context: Context, policy: str | None = None, *, guarded: bool | None = None) -> None:
+        self.context = context
+        self.policy = find_policy(policy or context.settings.policy)(context)
+        self._rules = rules_for(context, self.policy.guarded if guarded is None else guarded)
+
+    def start(self) -> State:
+        """A state belongs to these settings and this step. When either changes, start again from history."""
+        own = {"coming": np.full(self.context.lag + 1, np.nan), "next": np.full(1, np.nan)}
+        return {**self.policy.start(), **start_watch(self.context), **own}
+
+    def advance(self, state: State, block: History) -> tuple[State, Decisions]:
+        """Decide after each row. Rows skipped since the last block count as unknown."""
+        state = {name: values.copy() for name, values in state.items()}
+        due = float(state["next"][0])
+        skipped = 0 if math.isnan(due) else round((block.start - due) / block.step)
+        if skipped < 0 or block.step != self.context.step:
+            raise ValueError("a block must follow the one before it, at the same step")
+        if skipped:
+            unknown = {name: np.full(skipped, np.nan) for name in block.columns}
+            self._run(state, replace(block, start=due, columns=unknown))
+        return state, self._run(state, block)
+
+    def replay(self, history: History) -> Decisions:
+        return self._run(self.start(), history)
+
+    def observe(self, block: History) -> Floats:
+        """The block as `drive` takes it. Nothing but a sound number gets through."""
+        observed = np.full((len(block), len(drive.OBSERVED)), np.nan)
+        observed[:, drive.TIME] = block.times
+        for column, name in enumerate(drive.OBSERVED[drive.LATENCY :], start=drive.LATENCY):
+            if name in block.columns:
+                observed[:, column] = block[name]
+        observed[:, drive.DEMAND] = demand_of(block, self.context.settings.capacity)
+        return observed
+
+    def machine(self, state: State) -> drive.Machine:
+        watch = Watch(*(state[name] for name in Watch._fields))
+        return drive.Machine(self._rules, watch, state["coming"], self.policy.constants, state["memory"])
+
+    def _run(self, state: State, block: History) -> Decisions:
+        observed = self.observe(block)
+        demand = observed[:, drive.DEMAND].copy()
+        inputs = np.ascontiguousarray(self.policy.prepare(state, block, demand), np.float64)
+        trail = np.zeros((len(demand), drive.TRAIL))
+        drive.driver(self.policy.propose)(self.machine(state), observed, inputs, trail, 0, len(demand))
+        state["next"][0] = block.start + block.span
+        return Decisions(self.policy, demand, trail)
