@@ -1,0 +1,59 @@
+"""Real services. Every test in this folder is marked `live`; lab/install.sh installs what they need."""
+
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from live.lab import services
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.live)
+
+
+@pytest.fixture(scope="module")
+def new_lab():
+    """Makes labs for services of a module's own, such as `services.prometheus(new_lab(), [history])`."""
+    with ExitStack() as labs:
+        yield lambda: labs.enter_context(services.Lab())
+
+
+@pytest.fixture(scope="session")
+def kubernetes():
+    """A real control plane with three fake nodes of 4 cores and 16 GiB."""
+    with services.Lab() as lab:
+        yield services.kubernetes_with_fake_nodes(lab)
+
+
+@pytest.fixture
+def namespace(kubernetes):
+    """A fresh namespace of the `kubernetes` cluster."""
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    kubernetes.kubectl("create", "namespace", name)
+    services.eventually(lambda: kubernetes.get("-n", name, "serviceaccounts")["items"])
+    yield name
+    kubernetes.kubectl("delete", "namespace", name, "--wait=false")
+
+
+@pytest.fixture(scope="session")
+def kubelets():
+    """A control plane with two real nodes."""
+    with services.Lab() as lab:
+        yield services.kubernetes_with_real_nodes(lab, 2)
+
+
+@pytest.fixture(scope="session")
+def kubelets_prometheus(kubelets):
+    """The URL of a Prometheus that scrapes the real nodes' cAdvisor every second."""
+    return services.prometheus(kubelets.lab)
+
+
+@pytest.fixture(scope="session")
+def swarm():
+    """A Swarm of two real engines."""
+    with services.Lab() as lab:
+        yield services.swarm(lab, 2)
