@@ -1,0 +1,143 @@
+"""A Kubernetes or Swarm cluster at one moment, or as much of it as was read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from foresail.model.cluster_pods import Pod, PodSpec, Ref, Resources
+from foresail.model.cluster_policies import Budget, Hpa, LimitRange, Quota
+from foresail.model.cluster_rules import EVERYTHING, NODE_NAME, Labels, Selector, Taint
+
+DAEMON_KINDS = ("DaemonSet", "GlobalService", "GlobalJob")
+BATCH_KINDS = ("Job", "CronJob", "ReplicatedJob", "GlobalJob")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    allocatable: Resources
+    """What pods may request, which is less than the machine has. Without `pods`, any number may run."""
+    labels: Labels = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    """Including those that follow from being cordoned, not ready or under pressure."""
+    kept: str = ""
+    """Why it must not be removed, if it must not."""
+    price: float | None = None
+
+    @cached_property
+    def facts(self) -> Labels:
+        """What node selectors see."""
+        return {**self.labels, NODE_NAME: self.name}
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    """Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController, Rollout, DeploymentConfig, Job
+    or CronJob; on Swarm, Service, GlobalService, ReplicatedJob or GlobalJob."""
+    name: str
+    template: PodSpec
+    replicas: int = 1
+    """The pods it wants at once: a job's parallelism, and for a daemon the count on each node."""
+    api_version: str = ""
+    namespace_stated: bool = True
+    """False if the manifest leaves the namespace out, in which case a patch must too."""
+    labels: Labels = field(default_factory=dict)
+    annotations: Labels = field(default_factory=dict, repr=False)
+    claim_templates: tuple[str, ...] = ()
+    stack: str = ""
+    """The Swarm stack, whose name and an underscore lead the service's name."""
+    pinned: str = ""
+    """Why its pods must not be moved, if they must not."""
+    surges: bool = False
+    """Whether a restart brings the new pod up before it stops the old one."""
+
+    @property
+    def namespace(self) -> str:
+        return self.template.namespace
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.namespace, self.name)
+
+    @property
+    def id(self) -> str:
+        """As `History.name` spells it."""
+        return str(self.ref)
+
+    @property
+    def daemon(self) -> bool:
+        return self.kind in DAEMON_KINDS
+
+    @property
+    def batch(self) -> bool:
+        return self.kind in BATCH_KINDS
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A PersistentVolumeClaim, with what its volume or storage class says about where it can be used."""
+
+    claim: str
+    namespace: str
+    nodes: tuple[Selector, ...] = (EVERYTHING,)
+    """A node must match one of these."""
+    access: Literal["many", "node", "pod"] = "node"
+    """Who can use it at once: many nodes, one node or one pod."""
+    attachment: str = ""
+    """The node resource that it takes one of, where nodes limit their attached volumes."""
+    located: bool = True
+    """False if it is bound to a volume that was not read."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    platform: Literal["kubernetes", "swarm"] = "kubernetes"
+    nodes: tuple[Node, ...] = ()
+    pods: tuple[Pod, ...] = ()
+    """Only those that were read. `place.fleet` adds the ones that workloads still want."""
+    workloads: tuple[Workload, ...] = ()
+    hpas: tuple[Hpa, ...] = ()
+    budgets: tuple[Budget, ...] = ()
+    quotas: tuple[Quota, ...] = ()
+    limit_ranges: tuple[LimitRange, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    namespaces: Mapping[str, Labels] = field(default_factory=dict)
+
+    def workload(self, name: str, kind: str | None = None) -> Workload | None:
+        """By `namespace/name`, or by a bare name. None if there is no such workload, or more than one."""
+        found = [one for one in self._by_name.get(name, ()) if kind in (None, one.kind)]
+        return found[0] if len(found) == 1 else None
+
+    def hpa_of(self, workload: Workload) -> Hpa | None:
+        return self._hpas.get(workload.ref)
+
+    def pods_of(self, workload: Workload) -> tuple[Pod, ...]:
+        return tuple(self._pods.get(workload.ref, ()))
+
+    def volume(self, namespace: str, claim: str) -> Volume | None:
+        return self._volumes.get((namespace, claim))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Workload]]:
+        named: dict[str, list[Workload]] = {}
+        for workload in self.workloads:
+            for name in {workload.id, workload.name}:
+                named.setdefault(name, []).append(workload)
+        return named
+
+    @cached_property
+    def _hpas(self) -> dict[Ref, Hpa]:
+        return {hpa.target: hpa for hpa in self.hpas}
+
+    @cached_property
+    def _pods(self) -> dict[Ref | None, list[Pod]]:
+        owned: dict[Ref | None, list[Pod]] = {}
+        for pod in self.pods:
+            owned.setdefault(pod.owner, []).append(pod)
+        return owned
+
+    @cached_property
+    def _volumes(self) -> dict[tuple[str, str], Volume]:
+        return {(volume.namespace, volume.claim): volume for volume in self.volumes}

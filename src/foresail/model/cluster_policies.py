@@ -1,0 +1,111 @@
+"""What governs workloads: autoscalers, disruption budgets, quotas and LimitRanges."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from foresail.model.cluster_pods import Ref, Resources
+from foresail.model.cluster_rules import Selector
+
+
+@dataclass(frozen=True)
+class HpaMetric:
+    type: str
+    """Resource, ContainerResource, Pods, Object or External."""
+    name: str
+    """`cpu`, `memory`, or the metric's name."""
+    target_type: Literal["Utilization", "AverageValue", "Value"]
+    target: float
+    """Utilization is a share of the request: 0.7 for 70%."""
+    container: str | None = None
+
+
+@dataclass(frozen=True)
+class HpaPolicy:
+    type: Literal["Pods", "Percent"]
+    value: int
+    period: float
+
+
+@dataclass(frozen=True)
+class HpaRules:
+    """One direction of `behavior`, with Kubernetes' defaults filled in."""
+
+    window: float
+    policies: tuple[HpaPolicy, ...]
+    select: Literal["Max", "Min", "Disabled"] = "Max"
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True)
+class Hpa:
+    name: str
+    target: Ref
+    min: int
+    max: int
+    metrics: tuple[HpaMetric, ...]
+    """In the declared order."""
+    scale_up: HpaRules | None = None
+    scale_down: HpaRules | None = None
+    """Both are None without `behavior`, in which case the controller follows other rules."""
+    scaled_object: str | None = None
+    """The KEDA ScaledObject that owns it, and would revert an edit."""
+    document: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """The object as read, since a patch must repeat the whole list of metrics."""
+
+
+@dataclass(frozen=True)
+class Portion:
+    """A count of pods, or a percentage of them that rounds up."""
+
+    value: int
+    percent: bool = False
+
+    def of(self, pods: int) -> int:
+        return math.ceil(self.value * pods / 100) if self.percent else self.value
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A PodDisruptionBudget."""
+
+    name: str
+    namespace: str
+    selector: Selector
+    min_available: Portion | None = None
+    max_unavailable: Portion | None = None
+    evicts_unready: bool = False
+    """`unhealthyPodEvictionPolicy: AlwaysAllow`."""
+
+    def required(self, expected: int) -> int:
+        """How many of the expected pods must stay ready."""
+        if self.max_unavailable is not None:
+            return max(0, expected - self.max_unavailable.of(expected))
+        return self.min_available.of(expected) if self.min_available else 0
+
+
+@dataclass(frozen=True)
+class Quota:
+    """A ResourceQuota. Keys are as Kubernetes spells them, with `cpu` written out as `requests.cpu`."""
+
+    name: str
+    namespace: str
+    hard: Resources
+    used: Resources = field(default_factory=dict)
+    """Empty in a manifest."""
+    scopes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LimitRange:
+    """One item of a LimitRange."""
+
+    name: str
+    namespace: str
+    type: Literal["Container", "Pod"] = "Container"
+    min: Resources = field(default_factory=dict)
+    max: Resources = field(default_factory=dict)
+    default_limits: Resources = field(default_factory=dict)
+    default_requests: Resources = field(default_factory=dict)
+    max_ratio: Resources = field(default_factory=dict)

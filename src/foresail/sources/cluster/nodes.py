@@ -1,0 +1,86 @@
+"""Kubernetes nodes, and the volumes that tie pods to them."""
+
+from collections.abc import Mapping
+
+from foresail.model.cluster import Node, Volume
+from foresail.model.cluster_rules import EVERYTHING, ZONE, Requirement, Selector, Taint
+from foresail.sources.cluster.fields import Field
+from foresail.sources.cluster.policies import identity
+from foresail.sources.cluster.rules import node_terms
+
+CONDITION_TAINTS = {
+    ("Ready", "False"): "not-ready",
+    ("Ready", "Unknown"): "unreachable",
+    ("MemoryPressure", "True"): "memory-pressure",
+    ("DiskPressure", "True"): "disk-pressure",
+    ("PIDPressure", "True"): "pid-pressure",
+    ("NetworkUnavailable", "True"): "network-unavailable",
+}
+KEEP_ANNOTATIONS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+TOPOLOGY_LABELS = {
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+ATTACHMENTS = "attachable-volumes-csi-"
+
+
+def node_from(node: Field, csi_node: Field | None = None) -> Node:
+    metadata, status = node["metadata"], node["status"]
+    labels = metadata["labels"].labels()
+    states = [(one["type"].text(), one["status"].text().capitalize()) for one in status["conditions"]]
+    troubles = [CONDITION_TAINTS[state] for state in states if state in CONDITION_TAINTS]
+    if node["spec"]["unschedulable"].flag():
+        troubles.append("unschedulable")
+    taints = [Taint(t["key"].text(), t["value"].text(), t["effect"].text()) for t in node["spec"]["taints"]]
+    taints += [Taint(f"node.kubernetes.io/{trouble}") for trouble in troubles]
+    attachments = {
+        ATTACHMENTS + driver["name"].text(): float(driver["allocatable"]["count"].count())
+        for driver in (csi_node["spec"]["drivers"] if csi_node else ())
+        if driver["allocatable"]["count"]
+    }
+    kept = [f"it is annotated {key}" for key in KEEP_ANNOTATIONS if metadata["annotations"][key].flag()]
+    kept += ["it runs the control plane" for key in CONTROL_PLANE if key in labels]
+    return Node(
+        metadata["name"].needed().text(),
+        (status["allocatable"] or status["capacity"]).quantities() | attachments,
+        {new: labels[old] for old, new in TOPOLOGY_LABELS.items() if old in labels} | labels,
+        tuple(dict.fromkeys(taints)),
+        kept=next(iter(kept), ""),
+    )
+
+
+def volume_from(claim: Field, volumes: Mapping[str, Field], classes: Mapping[str, Field]) -> Volume:
+    spec, absent = claim["spec"], Field(None, "")
+    bound = spec["volumeName"].text()
+    volume, storage = volumes.get(bound, absent), classes.get(spec["storageClassName"].text(), absent)
+    modes = set((volume or claim)["spec"]["accessModes"].texts())
+    driver = (volume["spec"]["csi"]["driver"] or storage["provisioner"]).text()
+    shared = modes & {"ReadWriteMany", "ReadOnlyMany"} or volume["spec"]["nfs"]
+    return Volume(
+        *identity(claim),
+        nodes=_reach(volume) if volume else _allowed_topologies(storage),
+        access="pod" if "ReadWriteOncePod" in modes else "many" if shared else "node",
+        attachment=driver and ATTACHMENTS + driver,
+        located=bool(volume) or not bound,
+    )
+
+
+def _reach(volume: Field) -> tuple[Selector, ...]:
+    zones = tuple(
+        Requirement(TOPOLOGY_LABELS.get(key, key), "In", tuple(value.split("__")))
+        for key, value in volume["metadata"]["labels"].labels().items()
+        if key in (*TOPOLOGY_LABELS, *TOPOLOGY_LABELS.values())
+    )
+    return tuple(term & Selector(zones) for term in node_terms(volume["spec"]["nodeAffinity"]["required"]))
+
+
+def _allowed_topologies(storage: Field) -> tuple[Selector, ...]:
+    return tuple(
+        Selector(
+            tuple(
+                Requirement(e["key"].text(), "In", e["values"].texts()) for e in term["matchLabelExpressions"]
+            )
+        )
+        for term in storage["allowedTopologies"]
+    ) or (EVERYTHING,)
