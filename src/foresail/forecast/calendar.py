@@ -1,0 +1,76 @@
+"""Local time, holidays and announced events."""
+
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from foresail.forecast.settings import ForecastSettings
+from foresail.model.history import Bools, Floats, Ints
+from foresail.model.units import DAY, MINUTE
+
+EPOCH = date(1970, 1, 1)
+SATURDAY, SUNDAY = 5, 6
+
+
+def event_factor(settings: ForecastSettings, times: Floats, notice: float = 0.0) -> Floats:
+    """The announced multiple of the usual load at each time: 1 outside events, the largest where they overlap.
+
+    With `notice`, a rise counts from that many seconds before it starts, so that replicas are up in time.
+    """
+    factor = np.zeros(len(times))
+    for event in settings.events:
+        start, end = event.bounds(settings.timezone)
+        during = (times >= start - notice * (event.factor > 1)) & (times < end)
+        factor[during] = np.maximum(factor[during], event.factor)
+    return np.where(factor > 0, factor, 1.0)
+
+
+def utc_offsets(timezone: str, times: Floats) -> Floats:
+    """The seconds by which the local clock is ahead of UTC, at each of these rising times."""
+    first, last = int(times[0] // DAY), int(times[-1] // DAY)
+    offsets = np.full(len(times), _offset(timezone, first * DAY))
+    for day in range(first, last + 1):
+        if _offset(timezone, day * DAY) != (after := _offset(timezone, (day + 1) * DAY)):
+            moments = range(day * DAY, (day + 1) * DAY + 1, 15 * MINUTE)
+            change = next(moment for moment in moments if _offset(timezone, moment) == after)
+            offsets[np.searchsorted(times, change) :] = after
+    return offsets
+
+
+def weekday(days: Ints) -> Ints:
+    """Monday is 0, for days counted from 1970."""
+    return (days + EPOCH.weekday()) % 7
+
+
+def on_holiday(settings: ForecastSettings, days: Ints) -> Bools:
+    """Whether each of these local days, counted from 1970, is a public holiday or a listed day off."""
+    dates = set(settings.days_off)
+    if settings.holidays:
+        for year in range(as_date(days.min()).year, as_date(days.max()).year + 1):
+            dates |= _public_holidays(settings.holidays, year)
+    return np.isin(days, [(one - EPOCH).days for one in dates])
+
+
+def as_date(day: int) -> date:
+    return EPOCH + timedelta(int(day))
+
+
+def without(load: Floats, unusual: Bools) -> Floats:
+    """The load with its unusual rows unknown, unless they are most of what is known."""
+    known = ~np.isnan(load)
+    return load if 2 * np.sum(known & unusual) > known.sum() else np.where(unusual, np.nan, load)
+
+
+@lru_cache(maxsize=4096)
+def _offset(timezone: str, moment: int) -> float:
+    return (datetime.fromtimestamp(moment, ZoneInfo(timezone)).utcoffset() or timedelta()).total_seconds()
+
+
+@lru_cache(maxsize=256)
+def _public_holidays(code: str, year: int) -> frozenset[date]:
+    from holidays import country_holidays
+
+    country, _, region = code.partition("-")
+    return frozenset(country_holidays(country, subdiv=region or None, years=year))
