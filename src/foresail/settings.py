@@ -1,11 +1,13 @@
 """The contents of `foresail.yaml`: defaults, then what differs by workload."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from foresail.forecast.settings import ForecastSettings
@@ -67,6 +69,16 @@ class Settings:
             tree = _merge(tree, self.workloads.get(key, {}))
         return validate(WorkloadSettings, _merge(tree, self.overrides), name)
 
+    def unused(self, names: Iterable[str]) -> list[str]:
+        """A note for each workload in the settings that is none of these, since it may be misspelt."""
+        known = {spelling for name in names for spelling in (name, name.rpartition("/")[2])}
+        return [
+            f"The settings for '{key}' match no workload."
+            + "".join(f" Did you mean '{name}'?" for name in get_close_matches(key, known, n=1))
+            for key in self.workloads
+            if key not in known and not ("*" in key and any(fnmatchcase(name, key) for name in known))
+        ]
+
 
 def validate(model: type[Model], tree: object, origin: str) -> Model:
     """The model's value, or one message that names the key and the next step."""
@@ -91,17 +103,21 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
 def _unknown_key(root: type[BaseModel], key: str, path: tuple[int | str, ...]) -> str:
     model = root
     for part in path:
-        if isinstance(part, str) and part in model.model_fields:
-            model = _section_in(model.model_fields[part].annotation) or model
+        if info := _keys(model).get(str(part)):
+            model = _section_in(info.annotation) or model
     if homes := [f"'{home}'" for home in _homes(model, key)]:
         return f"unknown key here. Move it under {' or '.join(homes)}."
-    return f"unknown key. {suggest(key, model.model_fields)}"
+    return f"unknown key. {suggest(key, _keys(model))}"
 
 
 def _homes(model: type[BaseModel], key: str) -> list[str]:
     """The sections directly below this one that do have the key."""
-    sections = {name: _section_in(info.annotation) for name, info in model.model_fields.items()}
-    return [name for name, section in sections.items() if section and key in section.model_fields]
+    sections = {name: _section_in(info.annotation) for name, info in _keys(model).items()}
+    return [name for name, section in sections.items() if section and key in _keys(section)]
+
+
+def _keys(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {info.alias or name: info for name, info in model.model_fields.items()}
 
 
 def _section_in(annotation: object) -> type[BaseModel] | None:

@@ -9,7 +9,19 @@ import typer
 
 from foresail.model.errors import InputError
 
-COMMANDS = ("plan", "replay", "forecast", "rightsize", "pack", "export", "run", "status", "restore", "agent")
+COMMANDS = (
+    "plan",
+    "replay",
+    "forecast",
+    "rightsize",
+    "pack",
+    "export",
+    "run",
+    "status",
+    "restore",
+    "agent",
+    "schema",
+)
 """Each is the function of that name in the module of that name."""
 
 

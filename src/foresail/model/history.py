@@ -35,6 +35,12 @@ class History:
         return f"{namespace}/{self.workload}" if namespace else self.workload
 
     @property
+    def keys(self) -> dict[str, str]:
+        """The columns that name it in a table."""
+        namespace = self.labels.get("namespace")
+        return {"workload": self.workload} | ({"namespace": namespace} if namespace else {})
+
+    @property
     def times(self) -> Floats:
         return self.start + self.step * np.arange(len(self), dtype=np.float64)
 

@@ -67,7 +67,9 @@ def format_share(share: float) -> str:
 
 def format_risk(risk: float) -> str:
     """A risk as a share and as time, since 1% sounds smaller than seven hours."""
-    return f"{format_share(risk)} ({format_duration(risk * MONTH)} a month)"
+    return (
+        f"{format_share(risk)} ({format_duration(risk * MONTH)} a month)" if risk > 0 else format_share(risk)
+    )
 
 
 def format_cores(cores: float) -> str:

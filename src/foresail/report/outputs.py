@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,7 @@ from foresail.model.errors import InputError
 from foresail.model.history import Floats
 
 TABLE_SUFFIXES = (".parquet", ".csv")
+ROWS_IN_MEMORY = 2_000_000
 
 
 class Outputs:
@@ -59,12 +60,12 @@ class Outputs:
         self._taken.add(target)
 
     def text(self, path: Path, pieces: Iterable[str]) -> None:
-        with _writing(path), self._stage(path).open("w", encoding="utf-8") as file:
+        with _writing(path), self.stage(path).open("w", encoding="utf-8") as file:
             file.writelines(pieces)
 
     def table(self, path: Path, table: pl.DataFrame | pl.LazyFrame) -> None:
         """Parquet or CSV, by the file's extension."""
-        staged, rows = self._stage(path, table=True), table.lazy()
+        staged, rows = self.stage(path, table=True), table.lazy()
         with _writing(path):
             if path.suffix.lower() == ".parquet":
                 rows.sink_parquet(staged)
@@ -73,7 +74,31 @@ class Outputs:
                 text = pl.col(pl.String, pl.Categorical).cast(pl.String).str.replace(r"^'*[=+\-@\t\r]", "'$0")
                 rows.with_columns(text).sink_csv(staged, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
 
-    def _stage(self, path: Path, *, table: bool = False) -> Path:
+    @contextmanager
+    def growing_table(self, path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+        """A function that adds rows to the table, which waits on disk so that it need not fit in memory."""
+        folder = self.stage(path, table=True).parent
+        waiting: list[pl.DataFrame] = []
+        parts: list[Path] = []
+        rows_waiting = 0
+
+        def add(rows: pl.DataFrame) -> None:
+            nonlocal rows_waiting
+            if rows_waiting >= ROWS_IN_MEMORY:
+                parts.append(folder / f".part-{len(parts)}")
+                with _writing(path):
+                    _join(waiting).write_parquet(parts[-1], compression="lz4", statistics=False)
+                waiting.clear()
+                rows_waiting = 0
+            waiting.append(rows)
+            rows_waiting += len(rows)
+
+        yield add
+        pieces = [*(pl.scan_parquet(part, glob=False) for part in parts), _join(waiting).lazy()]
+        self.table(path, pl.concat(pieces, how="diagonal", parallel=False))
+
+    def stage(self, path: Path, *, table: bool = False) -> Path:
+        """Where to write the file meanwhile."""
         if path.resolve() not in self._staged:
             self.claim(path, table=table)
         return self._staged[path.resolve()]
@@ -84,6 +109,11 @@ def timed_rows(times: Floats, names: Mapping[str, str], **columns: ArrayLike) ->
     stamps = pl.Series("timestamp", np.rint(times * 1000).astype(np.int64)).cast(pl.Datetime("ms", "UTC"))
     constants = [pl.lit(text, pl.Categorical).alias(column) for column, text in names.items()]
     return pl.DataFrame({"timestamp": stamps, **columns}).select("timestamp", *constants, *columns)
+
+
+def _join(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """Some workloads may have a name column, such as `namespace`, that others lack."""
+    return pl.concat(tables or [pl.DataFrame()], how="diagonal")
 
 
 @contextmanager

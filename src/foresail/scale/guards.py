@@ -57,7 +57,7 @@ def start_watch(context: Context) -> State:
 def guard(
     rules: Rules, watch: Watch, count: float, current: float, demand: float, partial: bool, held: bool
 ) -> tuple[float, int]:
-    """The count to ask for, and the marks of the guards that changed it. A later guard outranks an earlier."""
+    """The count to ask for, and the marks of the guards that changed it. Later guards outrank earlier."""
     marks = 0
     if rules.guarded:
         if demand > count:
@@ -95,13 +95,14 @@ def _at_most(count: float, ceiling: float, marks: int, mark: int) -> tuple[float
 
 def explain_marks(marks: int, demand: float, settings: ScaleSettings) -> Iterator[str]:
     """Each guard's reason, in the order in which they acted."""
+    recovery = format_duration(settings.recovery)
     reasons = {
         NEED: f"the measured load needs {np.ceil(demand):.0f}",
         WINDOW: f"keeping the highest count of the last {format_duration(settings.shrink_window)}",
         GROWTH: f"adding at most {format_share(settings.max_growth or 0)} a minute",
         SHRINK: f"removing at most {format_share(settings.max_shrink or 0)} a minute",
         BLIND: "metrics are missing, so nothing is removed",
-        RECOVERING: f"nothing is removed until metrics have been whole for {format_duration(settings.recovery)}",
+        RECOVERING: f"nothing is removed until metrics have been whole for {recovery}",
         HELD: "nothing is removed during a resize or rollout",
         MINIMUM: f"the minimum is {settings.min}",
         MAXIMUM: f"the maximum is {settings.max or MOST_REPLICAS}",

@@ -77,6 +77,8 @@ class Policy(ABC):
     """Format strings, filled in with the evidence: `"a peak of {0:.1f} is expected"`."""
     guarded: ClassVar[bool] = True
     """False for a published baseline, which a comparison holds to its own rules and the bounds alone."""
+    aims_at_risk: ClassVar[bool] = False
+    """Whether `context.risk` changes its decisions, so that a report can draw its cost against risk."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

@@ -1,4 +1,4 @@
-"""One workload's replica decisions: `(state, rows) -> (state, decisions)`. Replay and the controller share it."""
+"""One workload's replica decisions: `(state, rows) -> (state, decisions)`."""
 
 import math
 from dataclasses import dataclass, replace

@@ -15,7 +15,7 @@ def empty_window(rows: int) -> Floats:
 
 @row_kernel
 def slide_max(window: Floats, value: float) -> float:
-    """Add a row's value, and return the window's highest. Only values that may yet be the highest are kept."""
+    """Add a row's value, and return the window's highest. It keeps only values that may yet be that."""
     width = (len(window) - _ENTRIES) // 2
     row, head, size = window[_ROW], int(window[_HEAD]), int(window[_SIZE])
     if size and window[_ENTRIES + 2 * head] <= row - width:

@@ -1,0 +1,63 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+DATA ?=
+
+.PHONY: demo test lint test-live test-chronos bench bench-live schema pins
+
+demo: $(VENV)/.product
+	$(BIN)/foresail plan --report out/plan.html
+	$(BIN)/foresail replay --report out/replay.html
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-live: $(VENV)/.dev
+	tests/live/lab/install.sh
+	$(BIN)/pytest -m live
+
+test-chronos: $(VENV)/.dev
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[chronos]'
+	$(BIN)/pytest -m chronos
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/all.py $(DATA)
+
+bench-live: $(VENV)/.bench
+	tests/live/lab/install.sh
+	$(BIN)/python benchmarks/all.py --live
+
+schema: $(VENV)/.product
+	$(BIN)/foresail schema > docs/foresail.schema.json
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --extra train --extra dask \
+		--group dev --group bench pyproject.toml > constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.product: pyproject.toml constraints.txt $(VENV)/.compiled
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.product
+	$(INSTALL) --editable '.[train,dask]' --group dev
+	@touch $@
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(INSTALL) --group bench
+	@touch $@
+
+# Numba does not notice a change to a kernel that another file's kernel calls.
+$(VENV)/.compiled: $(shell grep -rl --include='*.py' kernel src) | $(BIN)/uv
+	@find src -name '*.nb[ic]' -delete
+	@touch $@

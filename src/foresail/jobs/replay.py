@@ -1,0 +1,105 @@
+"""How each scaling policy would have done on a fleet's history."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from foresail.jobs.parallel import Progress, in_parallel
+from foresail.jobs.replay_workload import STEERED, NoCapacityError, Request, WorkloadReplay, replay_workload
+from foresail.model.history import History
+from foresail.scale.registry import find_policy
+from foresail.settings import Settings
+from foresail.simulate.outcome import Outcome
+from foresail.sources.models import with_store
+from foresail.sources.opening import SourceLike, open_source
+
+OPTIONAL_COLUMNS = ("capacity", "replicas", "latency", "run_queue")
+
+
+@dataclass(frozen=True)
+class Replay:
+    source: str
+    workloads: Sequence[WorkloadReplay]
+    skipped: Mapping[str, str]
+    """Workloads that could not be replayed, and why."""
+    notes: Sequence[str]
+
+    @property
+    def scored(self) -> list[WorkloadReplay]:
+        return [workload for workload in self.workloads if workload.outcome.hours]
+
+    @property
+    def totals(self) -> dict[str, Outcome]:
+        """The fleet's outcome under each policy that every scored workload was replayed with."""
+        scored = self.scored
+        names = [name for one in scored[:1] for name in one.outcomes]
+        shared = [name for name in names if all(name in one.outcomes for one in scored)]
+        return {name: Outcome.total([one.outcomes[name] for one in scored]) for name in shared}
+
+    @property
+    def over_risk(self) -> list[str]:
+        """The workloads whose first policy was not shown to keep its risk."""
+        broken = [one.name for one in self.workloads if not one.outcome.keeps(one.settings.risk)]
+        return [*broken, *self.skipped]
+
+
+def replay(
+    source: SourceLike = None,
+    *,
+    policies: Sequence[str] = (),
+    risk: str | float | None = None,
+    startup: str | float | None = None,
+    capacity: str | float | None = None,
+    settings: Settings | None = None,
+    compare: bool = True,
+    curves: bool = False,
+    guards: bool = False,
+    each: Callable[[WorkloadReplay], None] | None = None,
+    progress: Progress | None = None,
+) -> Replay:
+    """Replay history under these policies, `auto` by default. The first is the one that is judged.
+
+    `compare` adds the HPA as configured, the HPA tuned to the risk, and perfect foresight. `curves` also
+    tries other risks and targets. `guards` puts published policies under the guards, as they would be live.
+    `each` is handed every workload as it is finished. The result then drops their timelines, so that
+    memory does not grow with the fleet.
+    """
+    settings = with_store(settings or Settings()).override(
+        risk=risk, scale={"startup": startup, "capacity": capacity}
+    )
+    for name in set(policies) - STEERED.keys():
+        find_policy(name)
+    opened = open_source(source)
+    histories = opened.read(["load"], [*OPTIONAL_COLUMNS, *_metrics_named(settings)])
+    work = functools.partial(_replay_one, settings, Request(tuple(policies), compare, curves, guards))
+    workloads, skipped, names = [], {}, []
+    for name, result in in_parallel(work, histories, len(histories), progress):
+        names.append(name)
+        if isinstance(result, NoCapacityError):
+            skipped[name] = result
+        elif each:
+            each(result)
+            workloads.append(replace(result, timeline=None))
+        else:
+            workloads.append(result)
+    if not workloads:
+        raise next(iter(skipped.values()))
+    notes = [*opened.notes, *settings.unused(names)]
+    return Replay(opened.title, workloads, {name: str(error) for name, error in skipped.items()}, notes)
+
+
+def _replay_one(
+    settings: Settings, request: Request, history: History
+) -> tuple[str, WorkloadReplay | NoCapacityError]:
+    try:
+        return history.name, replay_workload(history, settings.of(history.name, history.found), request)
+    except NoCapacityError as error:
+        return history.name, error
+
+
+def _metrics_named(settings: Settings) -> list[str]:
+    """The other columns that some workload's HPA scales on."""
+    trees = (settings.defaults, settings.overrides, *settings.workloads.values())
+    return sorted(
+        {name for tree in trees for name in tree.get("scale", {}).get("hpa", {}).get("metrics", {})}
+    )

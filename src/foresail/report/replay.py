@@ -1,0 +1,152 @@
+"""A replay, for people and for programs."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from foresail.jobs.replay import Replay
+from foresail.jobs.replay_workload import HPA, TUNED, WorkloadReplay
+from foresail.model.units import HOUR, MONTH, format_risk
+from foresail.report.document import Block, Cell, Detail, Document, Figure, Figures, Table, Tone
+from foresail.report.outputs import timed_rows
+from foresail.report.replay_detail import OUTCOME_COLUMNS, outcome_cells, overload_cell
+from foresail.report.replay_notes import notes
+from foresail.report.wording import counted
+from foresail.simulate.outcome import Outcome
+from foresail.simulate.verdict import Advice
+
+_TONES: dict[Advice, Tone] = {"switch": "good", "raise the maximum": "bad", "too little data": "warn"}
+
+
+def document(replay: Replay, details: Mapping[str, Sequence[Block]] | None = None) -> Document:
+    blocks = [*_summary(replay), _workloads(replay), *_tunings(replay), *notes(replay)]
+    parts = [Detail(name, partial(list, part)) for name, part in (details or {}).items()]
+    subtitle = f"{counted(len(replay.workloads), 'workload')} from {replay.source}"
+    return Document("foresail replay", subtitle, blocks, parts)
+
+
+def decision_rows(workload: WorkloadReplay) -> pl.DataFrame:
+    """The count that the first policy asked for after each row."""
+    assert workload.timeline
+    history, replicas = workload.timeline.history, workload.timeline.decisions.replicas
+    return timed_rows(history.times, history.keys, replicas=replicas.astype("int32"))
+
+
+def as_json(replay: Replay) -> dict[str, Any]:
+    return {
+        "source": replay.source,
+        "totals": {
+            name: {**_figures(total, _monthly_cost(replay.scored, name)), "risk_kept": _kept(replay, name)}
+            for name, total in replay.totals.items()
+        },
+        "workloads": [_workload_json(workload) for workload in replay.workloads],
+        "over_risk": replay.over_risk,
+        "skipped": replay.skipped,
+        "notes": [note.text for note in notes(replay)],
+    }
+
+
+def _workload_json(one: WorkloadReplay) -> dict[str, Any]:
+    return {
+        "workload": one.name,
+        "policy": one.policy,
+        "risk": one.settings.risk,
+        "step": one.step,
+        "outcomes": {name: _figures(each, _monthly_cost([one], name)) for name, each in one.outcomes.items()},
+        "verdict": one.verdict,
+        "tuned_hpa": one.tuning,
+        "hpa_against_recorded": one.match,
+        "incidents": one.incidents,
+        "remarks": one.remarks,
+    }
+
+
+def _figures(outcome: Outcome, cost: float | None) -> dict[str, float | None]:
+    shares = {name: getattr(outcome, name) for name in ("replicas", "idle", "overload", "unserved")}
+    return {**asdict(outcome), **shares, "monthly_cost": cost}
+
+
+def _monthly_cost(workloads: Sequence[WorkloadReplay], policy: str) -> float | None:
+    """None unless every workload has a price, since a part would pass for the whole."""
+    prices = [(one.settings.scale.price, one.outcomes[policy].replicas) for one in workloads]
+    costs = [price * replicas * MONTH / HOUR for price, replicas in prices if price is not None]
+    return sum(costs) if len(costs) == len(prices) else None
+
+
+def _kept(replay: Replay, policy: str) -> int:
+    return sum(one.outcomes[policy].keeps(one.settings.risk) for one in replay.scored)
+
+
+def _summary(replay: Replay) -> Iterator[Block]:
+    scored, totals = replay.scored, replay.totals
+    if not scored:
+        return
+    ours = Outcome.total([one.outcome for one in scored])
+    name = scored[0].policy if len({one.policy for one in scored}) == 1 else "their own policies"
+    risks = {one.settings.risk for one in scored}
+    kept = sum(one.outcome.keeps(one.settings.risk) for one in scored)
+    asked = f"at most {format_risk(max(risks))} overloaded" if len(risks) == 1 else "each its own risk"
+    figures = [
+        Figure(
+            f"Risk kept by {name}", f"{kept} of {len(scored)}", asked, "plain" if replay.over_risk else "good"
+        )
+    ]
+    for rival, label in ((HPA, "your HPA"), (TUNED, "the tuned HPA")):
+        if rival in totals and rival != name:
+            change = ours.replica_hours / totals[rival].replica_hours - 1
+            remark = f"which keeps the risk for {_kept(replay, rival)} of {len(scored)}"
+            figures.append(
+                Figure(f"Bill against {label}", f"{change:+.1%}", remark, "good" if change < 0 else "plain")
+            )
+    if advice := Counter(one.verdict.advice for one in replay.workloads if one.verdict):
+        rest = ", ".join(f"{text}: {count}" for text, count in advice.most_common() if text != "switch")
+        figures.append(Figure("Worth switching", f"{advice['switch']} of {advice.total()}", rest))
+    yield Figures(figures)
+    costs = {policy: _monthly_cost(scored, policy) for policy in totals}
+    rows = [
+        [
+            policy,
+            *outcome_cells(total, max(risks)),
+            Cell(f"{_kept(replay, policy)} of {len(scored)}", _kept(replay, policy)),
+            *([] if (cost := costs[policy]) is None else [Cell(f"{cost:,.2f}", cost)]),
+        ]
+        for policy, total in totals.items()
+    ]
+    priced = ["cost a month"] * any(cost is not None for cost in costs.values())
+    yield Table("The fleet under each policy", ["policy", *OUTCOME_COLUMNS, "risk kept", *priced], rows)
+
+
+def _workloads(replay: Replay) -> Table:
+    rivals = [name for name in (HPA, TUNED) if name in replay.totals]
+    judged = any(one.verdict for one in replay.workloads)
+    names = {one.policy for one in replay.workloads}
+    rivals = [name for name in rivals if {name} != names]
+    ours = names.pop() if len(names) == 1 else "policy"
+    columns = [text for name in (ours, *rivals) for text in (f"{name} replicas", "overloaded")]
+
+    def row(one: WorkloadReplay) -> list[Cell | str]:
+        cells: list[Cell | str] = [one.name]
+        for outcome in (one.outcome, *(one.outcomes.get(name, one.outcome) for name in rivals)):
+            replicas = Cell(f"{outcome.replicas:,.1f}", outcome.replicas) if outcome.hours else "unknown"
+            cells += [replicas, overload_cell(outcome, one.settings.risk)]
+        if one.verdict:
+            return [
+                *cells,
+                Cell(one.verdict.advice, tone=_TONES.get(one.verdict.advice, "plain")),
+                one.verdict.reason,
+            ]
+        return [*cells, *["", ""] * judged]
+
+    return Table(
+        "Workloads", ["workload", *columns, *["advice", "why"] * judged], list(map(row, replay.workloads))
+    )
+
+
+def _tunings(replay: Replay) -> Iterator[Table]:
+    tunable = [one for one in replay.workloads if one.verdict and one.verdict.advice == "tune your HPA"]
+    if rows := [[one.name, str(one.tuning)] for one in tunable]:
+        yield Table("HPA settings that won, with hindsight", ["workload", "settings"], rows)

@@ -1,0 +1,45 @@
+"""Which is better for one workload, and why."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from foresail.model.units import format_share
+from foresail.simulate.outcome import Outcome
+
+Advice = Literal["switch", "keep your HPA", "tune your HPA", "raise the maximum", "too little data"]
+WORTH_A_CHANGE = 0.03
+"""The share of the bill that a change must save to be advised."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    advice: Advice
+    reason: str
+
+
+def weigh(name: str, ours: Outcome, hpa: Outcome, tuned: Outcome, ideal: Outcome, risk: float) -> Verdict:
+    """Keeping the risk comes first, and then the bill. A tie goes to what is already running."""
+    if not ideal.keeps(risk):
+        return Verdict("raise the maximum", f"load is beyond it {format_share(ideal.overload)} of the time")
+    # The tuned HPA knew the future, so it too has to win clearly.
+    tuned_wins = _beats(tuned, ours, risk)
+    if not _beats(tuned if tuned_wins else ours, hpa, risk):
+        return Verdict("keep your HPA", f"{name} is {_against(ours, hpa, risk)}")
+    if tuned_wins:
+        return Verdict("tune your HPA", f"{_against(tuned, ours, risk)} than {name}")
+    return Verdict("switch", _against(ours, hpa, risk))
+
+
+def _beats(challenger: Outcome, holder: Outcome, risk: float) -> bool:
+    if challenger.keeps(risk) and holder.keeps(risk):
+        return challenger.replica_hours < (1 - WORTH_A_CHANGE) * holder.replica_hours
+    return challenger.overload < holder.overload and not holder.keeps(risk)
+
+
+def _against(one: Outcome, other: Outcome, risk: float) -> str:
+    change = one.replica_hours / other.replica_hours - 1
+    cost = f"{format_share(abs(change))} {'dearer' if change > 0 else 'cheaper'}" if change else "no cheaper"
+    if one.overload == other.overload or (one.keeps(risk) and other.keeps(risk)):
+        return cost
+    safer = one.overload < other.overload
+    return f"{'safer' if safer else 'riskier'} {'and' if safer == (change < 0) else 'but'} {cost}"

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import decider, history
+
+from foresail.scale.window import empty_window, slide_max
+
+NAN = np.nan
+
+
+def guarded(load, *, wanted=1, step=60, columns=None, **scale):
+    """What the guards make of a policy that always wants the same count."""
+    one = decider("fixed", step=step, guarded=True, replicas=wanted, **{"recovery": 0, **scale})
+    return one.replay(history(step=step, load=load, **columns or {}))[1]
+
+
+def test_f5_measured_need_outranks_the_policy():
+    decisions = guarded([3, 14.2], wanted=4)
+    assert decisions.replicas.tolist() == [4, 15]
+    assert decisions.explain() == "15: the count is fixed, which gives 4; the measured load needs 15"
+
+
+def test_the_contracted_maximum_outranks_need_and_the_minimum_outranks_the_policy():
+    decisions = guarded([1, 50], min=3, max=10)
+    assert decisions.replicas.tolist() == [3, 10]
+    assert decisions.explain(0).endswith("the minimum is 3")
+    assert decisions.explain(1).endswith("needs 50; the maximum is 10")
+
+
+@pytest.mark.parametrize("policy", ["auto", "hpa"])
+def test_m2_nan_and_infinite_samples_are_missing(policy):
+    def run(*load):
+        return decider(policy, capacity=100).replay(history(load=[400] * 30 + list(load)))[1]
+
+    decisions = run(NAN, np.inf, -np.inf, -1, 410)
+    assert np.isnan(decisions.demand[30:34]).all()
+    assert (decisions.replicas[30:34] == decisions.replicas[29]).all()
+    np.testing.assert_array_equal(decisions.replicas, run(NAN, NAN, NAN, NAN, 410).replicas)
+
+
+def test_nothing_is_removed_when_blind_nor_until_metrics_have_been_whole_for_a_while():
+    decisions = guarded([12, NAN, NAN, 0, 0, 0], recovery="3m")
+    assert decisions.replicas.tolist() == [12, 12, 12, 12, 12, 1]
+    assert "metrics are missing" in decisions.explain(1)
+    assert "whole for 3 min" in decisions.explain(3)
+
+
+@pytest.mark.parametrize("column", ["unmeasured", "held"])
+def test_a_partial_reading_or_a_rollout_blocks_shrinking_but_not_growth(column):
+    assert guarded([8, 2, 11, 2], columns={column: [0, 1, 1, 0]}).replicas.tolist() == [8, 8, 11, 2]
+
+
+def test_the_window_keeps_the_highest_count_wanted():
+    assert guarded([9, 5, 2, 2, 2], shrink_window="3m").replicas.tolist() == [9, 9, 9, 5, 2]
+
+
+def test_rate_limits_are_by_the_minute_whatever_the_step():
+    assert guarded([1] + [20] * 4, max_growth="100%").replicas.tolist() == [1, 2, 4, 8, 16]
+    assert guarded([1] + [20] * 4, max_growth="100%", step=30).replicas.tolist() == [1, 2, 2, 4, 4]
+    assert guarded([1, 20], max_growth="100%", step=180).replicas.tolist() == [1, 8]
+    assert guarded([16, 1, 1, 1], max_shrink="50%").replicas.tolist() == [16, 8, 4, 2]
+    assert guarded([3, 1, 1], max_shrink="1%").replicas.tolist() == [3, 2, 1]
+
+
+def test_a_workload_scaled_to_zero_by_hand_stays_there_until_it_is_raised():
+    decisions = guarded([5, 5, 5], min=2, columns={"current": [5, 0, 1]})
+    assert decisions.replicas.tolist() == [5, 0, 5]
+    assert "paused" in decisions.explain(1)
+
+
+def test_before_any_load_is_known_the_minimum_is_asked_for():
+    decisions = guarded([NAN, 7], min=2)
+    assert decisions.replicas.tolist() == [2, 7]
+    assert decisions.explain(0) == "2: no load has been measured yet"
+
+
+def test_rows_skipped_between_blocks_count_as_unknown_and_rows_cannot_repeat():
+    one, rows = decider("fixed", guarded=True, replicas=1), history(load=[9] * 10 + [1] * 10)
+    state, _ = one.replay(rows.rows(0, 10))
+    assert one.advance(state, rows.rows(10, 11))[1].replicas == [1]
+    assert one.advance(state, rows.rows(15, 16))[1].replicas == [9]
+    with pytest.raises(ValueError, match="must follow"):
+        one.advance(state, rows.rows(9, 11))
+
+
+@given(st.lists(st.integers(-5, 5), max_size=60), st.integers(1, 8))
+def test_a_sliding_window_gives_the_highest_of_its_rows(values, rows):
+    window = empty_window(rows)
+    highest = [slide_max(window, float(value)) for value in values]
+    assert highest == [max(values[max(0, end - rows) : end]) for end in range(1, len(values) + 1)]
