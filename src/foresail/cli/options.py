@@ -30,6 +30,9 @@ Risk = Annotated[
         metavar="SHARE", help="Share of time a service may be short of capacity.", show_default="1%"
     ),
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler, not on the local cores.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write an offline HTML report.")]
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from foresail.cli.options import Config, Json, Report, Risk, load_settings, present, progress_bar
+from foresail.cli.options import Config, Json, Report, Risk, Scheduler, load_settings, present, progress_bar
 from foresail.cli.source import SourceOptions, reads_history
 
 
@@ -45,12 +45,14 @@ def replay(
     fail_over_risk: Annotated[
         bool, typer.Option("--fail-over-risk", help="Exit with 1 unless the first policy keeps every risk.")
     ] = False,
+    scheduler: Scheduler = None,
     config: Config = None,
     json: Json = False,
     report: Report = None,
 ) -> None:
     """Show what each scaling policy would have cost and risked on your history."""
     from foresail.jobs import replay as job
+    from foresail.jobs.parallel import on_dask
     from foresail.jobs.replay_workload import WorkloadReplay
     from foresail.report.outputs import Outputs
     from foresail.report.replay import as_json, decision_rows, document
@@ -59,7 +61,7 @@ def replay(
     scale = {"min": least, "max": most, "replicas": replicas, "price": price, "hpa": {"target": hpa_target}}
     settings = load_settings(config).override(scale=scale)
     details = {}
-    with Outputs(source.file, config) as outputs:
+    with on_dask(scheduler), Outputs(source.file, config) as outputs:
         outputs.claim(report)
         with ExitStack() as stack:
             write = stack.enter_context(outputs.growing_table(decisions)) if decisions else None

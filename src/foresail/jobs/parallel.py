@@ -1,34 +1,74 @@
-"""Working through a fleet on every core, holding only a few workloads at a time."""
+"""Working through a fleet on every core, or on Dask, holding only a few workloads at a time."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
+
+from foresail.model.errors import InputError, missing_extra
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
 """Told how many are done, and of how many."""
 
+DASK_PATIENCE = 10
+"""Seconds to wait for a scheduler, and for its first worker."""
+_remote: ContextVar[tuple[Executor, int] | None] = ContextVar("remote", default=None)
+
 
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], total: int, progress: Progress | None = None
 ) -> Iterator[Result]:
-    """Results in the items' order. Threads suffice, since kernels release the interpreter's lock."""
+    """Results in the items' order. `work` may run elsewhere, and twice, so it must have no side effects."""
     for done, result in enumerate(_ahead(work, items), start=1):
         if progress:
             progress(done, total)
         yield result
 
 
+@contextmanager
+def on_dask(scheduler: str | None) -> Iterator[None]:
+    """Within this block, workloads go to the workers of that Dask scheduler. None changes nothing."""
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("--scheduler", "dask") from None
+    try:
+        client = Client(scheduler, timeout=DASK_PATIENCE, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler}. Give one like tcp://host:8786."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=DASK_PATIENCE)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler at {scheduler} has no workers. Start one with dask worker."
+            ) from None
+        token = _remote.set((client.get_executor(pure=False), sum(client.nthreads().values())))
+        try:
+            yield
+        finally:
+            _remote.reset(token)
+
+
 def _ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(cores) as pool:
+    # Threads suffice here, since kernels release the interpreter's lock.
+    with ThreadPoolExecutor(cores) as local:
+        pool, width = _remote.get() or (local, cores)
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) > 2 * cores:
+            if len(running) > 2 * width:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -10,6 +10,7 @@ from foresail.decide import Decider
 from foresail.model.errors import InputError
 from foresail.model.history import Floats, History, carry_forward
 from foresail.scale.demand import demand_of
+from foresail.scale.hpa import LOOSENED_TARGET
 from foresail.scale.policy import Context
 from foresail.scale.registry import find_policy
 from foresail.scale.scaler import Decisions
@@ -130,7 +131,9 @@ def run_policy(
 def _steer(history: History, settings: WorkloadSettings, *, loosen: bool) -> tuple[Decisions, list[str]]:
     steering, remarks = run_policy(settings.scale.policy, history, settings, guards=True)
     if loosen:
-        hpa = settings.scale.hpa.model_copy(update={"target": 1.0, "request": None, "average": None})
+        hpa = settings.scale.hpa.model_copy(
+            update={"target": LOOSENED_TARGET, "request": None, "average": None}
+        )
         settings = settings.model_copy(update={"scale": settings.scale.model_copy(update={"hpa": hpa})})
     return run_policy(HPA, history.with_columns(min_replicas=steering.replicas), settings)[0], remarks
 

@@ -17,9 +17,9 @@ from foresail.scale.startup import ask, correct
 
 Propose = Callable[[Step], tuple[float, int]]
 
-OBSERVED = ("time", "demand", "latency", "run_queue", "unmeasured", "current", "ready", "held")
-TIME, DEMAND, LATENCY, RUN_QUEUE, UNMEASURED, CURRENT, READY, HELD = range(len(OBSERVED))
-"""The columns of what is observed. Only a live cluster gives the last four."""
+OBSERVED = ("time", "demand", "latency", "run_queue", "unmeasured", "current", "ready", "held", "partial")
+TIME, DEMAND, LATENCY, RUN_QUEUE, UNMEASURED, CURRENT, READY, HELD, PARTIAL = range(len(OBSERVED))
+"""The columns of what is observed. Only a live cluster gives the last five."""
 REPLICAS, PROPOSED, REASON, MARKS, QUOTED = range(5)
 TRAIL = QUOTED + EVIDENCE
 """The columns of the trail that decisions leave."""
@@ -70,9 +70,8 @@ def drive(
             )
         )
         proposed = current if math.isnan(proposed) else np.ceil(proposed)
-        replicas, marks = guard(
-            rules, watch, proposed, current, demand, unmeasured > 0, observed[t, HELD] > 0
-        )
+        partial, held = unmeasured > 0 or observed[t, PARTIAL] > 0, observed[t, HELD] > 0
+        replicas, marks = guard(rules, watch, proposed, current, demand, partial, held)
         ask(coming, replicas)
         trail[t, REPLICAS], trail[t, PROPOSED] = replicas, proposed
         trail[t, REASON], trail[t, MARKS] = reason, marks

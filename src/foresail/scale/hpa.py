@@ -15,6 +15,9 @@ from foresail.scale.policy import Context, Policy, State, Step
 from foresail.scale.settings import MOST_REPLICAS, HpaBehavior
 from foresail.scale.window import empty_window, slide_max
 
+LOOSENED_TARGET = 1.0
+"""The share of capacity that a fully steered HPA aims at. A lower one would hold replicas that are let go."""
+
 _ON_TARGET, _OFF_TARGET, _STABILISED, _RATE_LIMITED, _FAILED, _OTHER_METRIC, _STEERED = range(7)
 _TOLERANCE_UP, _TOLERANCE_DOWN, _LEAST, _MOST, _UP_WINDOW, _MOVES, _RATES = range(7)
 _FLOOR, _USAGE, _TARGET, _OTHERS = range(4)

@@ -48,8 +48,9 @@ class Scaler:
     """A policy with its guards. It holds settings only, so workloads that share them may share it.
 
     A block has `load`, and `capacity` unless the settings do. It may have `latency` and `run_queue`. A live
-    cluster adds `current` (replicas asked for), `ready`, `unmeasured` (ready replicas without a sample) and
-    `held` (1 during a resize or rollout). Without those, replicas follow the time model.
+    cluster adds `current` (replicas asked for), `ready`, `unmeasured` (ready replicas without a sample),
+    `held` (1 during a resize or rollout) and `partial` (1 where the load is only a lower bound). Without
+    those, replicas follow the time model.
     """
 
     def __init__(self, context: Context, policy: str | None = None, *, guarded: bool | None = None) -> None:
