@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from foresail.forecast.auto import Auto
 from foresail.forecast.calendar import event_factor, without
 from foresail.forecast.chronos import Chronos
 from foresail.forecast.dma import Dma
@@ -17,6 +18,7 @@ from foresail.model.errors import InputError, suggest
 from foresail.model.history import History
 
 MODELS: Mapping[str, Callable[[ForecastSettings], Forecaster]] = {
+    "auto": Auto,
     "naive": Naive,
     "dma": Dma,
     "dsp": Dsp,
