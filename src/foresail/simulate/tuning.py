@@ -17,6 +17,7 @@ BEHAVIOURS = ((5 * MINUTE, 0.1), (5 * MINUTE, 0.02), (15 * MINUTE, 0.02), (HOUR,
 """Scale-down windows and tolerances."""
 TARGETS = (*range(2, 20, 2), *range(20, 101))
 """In percent of capacity."""
+_ABOVE_A_FLOOR = (30, 50, 60, 80, 90, 100)
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,22 @@ class HpaTuner:
         Bursty loads want a floor, so each target on the way is priced with the minimum that makes it safe.
         """
         priced: dict[Tuning, float] = {}
-        for window, tolerance in BEHAVIOURS:
+
+        def keeps_by_itself(percent: int, window: float, tolerance: float) -> bool:
+            tuning = Tuning(percent / 100, self._least, window, tolerance)
+            least, paid = self._make_safe(tuning, risk)
+            priced[replace(tuning, min=least)] = paid
+            return least == self._least
+
+        for behaviour in BEHAVIOURS:
             low, high, index = -1, len(TARGETS), TARGETS.index(70)
             while high - low > 1:
-                tuning = Tuning(TARGETS[index] / 100, self._least, window, tolerance)
-                least, paid = self._make_safe(tuning, risk)
-                priced[replace(tuning, min=least)] = paid
-                low, high = (index, high) if least == self._least else (low, index)
+                low, high = (index, high) if keeps_by_itself(TARGETS[index], *behaviour) else (low, index)
                 index = (low + high) // 2
+        best = min(priced, key=priced.__getitem__)
+        for percent in _ABOVE_A_FLOOR:
+            keeps_by_itself(percent, best.window, best.tolerance)
+        keeps_by_itself(100, *BEHAVIOURS[0])
         # A minimum also shifts when the tolerance is crossed, so the estimates are checked by real runs.
         tried = []
         for tuning in sorted(priced, key=priced.__getitem__):
