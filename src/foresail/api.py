@@ -1,6 +1,7 @@
 """The Python API. Each function does what the command of its name does, and returns its result as values."""
 
 from foresail.decide import Decider
+from foresail.jobs.parallel import on_dask
 from foresail.jobs.replay import Replay, replay
 from foresail.model.compiled import row_kernel
 from foresail.model.errors import InputError
@@ -17,6 +18,7 @@ __all__ = [
     "Replay",
     "Settings",
     "Step",
+    "on_dask",
     "read_settings",
     "replay",
     "row_kernel",

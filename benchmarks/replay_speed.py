@@ -1,0 +1,105 @@
+"""How fast replay is, through the command and the Python API, beside Microsoft's VASIM.
+
+replay_speed.py [--largest WORKLOADS]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from measure import best_of, timed, write_fleet
+
+from foresail import api
+from foresail.report.outputs import timed_rows
+from foresail.sources.sample import SERVICES, generate
+
+ROWS = 14 * 1440
+LIVE_WORKLOADS = 5000
+VASIM = """
+import sys, time
+from vasim.recommender.cluster_state_provider.ClusterStateConfig import ClusterStateConfig
+from vasim.simulator.InMemorySimulator import InMemoryRunnerSimulator
+config = ClusterStateConfig(config_dict={
+    "general_config": {"window": 20, "lag": 1, "max_cpu_limit": 64, "min_cpu_limit": 1, "recovery_time": 5},
+    "algo_specific_config": {"addend": 2},
+})
+simulator = InMemoryRunnerSimulator(sys.argv[1], config=config, algorithm="additive")
+simulator.get_metrics = lambda: None
+began = time.perf_counter()
+simulator.run_simulation()
+print(time.perf_counter() - began)
+"""
+
+
+def small(folder):
+    one = write_fleet(folder / "one.parquet", 1)
+    whole = "replay", one, "--report", folder / "one.html"
+    print("--help:", best_of(5, "--help"))
+    print(
+        "one workload with comparison and report, first time:",
+        timed(*whole, NUMBA_CACHE_DIR=str(folder / "new")),
+    )
+    print("one workload with comparison and report, cached:", best_of(3, *whole))
+    api.replay(one)
+    began = time.perf_counter()
+    api.replay(one)
+    print(f"one workload with comparison, Python API: {time.perf_counter() - began:.2f} s")
+
+
+def large(folder, largest):
+    workloads = 100
+    while workloads <= largest:
+        fleet = write_fleet(folder / "fleet.parquet", workloads)
+        timing = timed("replay", fleet, "--decisions", folder / "decisions.parquet")
+        print(f"{workloads:,} workloads: {timing}, {workloads * ROWS / timing.seconds:,.0f} steps a second")
+        if workloads <= 1000:
+            print(f"{workloads:,} workloads, with the comparison:", timed("replay", fleet))
+            print(
+                f"{workloads:,} workloads, with the report:",
+                timed("replay", fleet, "--report", folder / "f.html"),
+            )
+        workloads *= 10
+
+
+def live_step():
+    history = generate(SERVICES[0], 0, days=15)
+    decider = api.Decider(api.Settings().of(history.name), history.step)
+    state, _ = decider.replay(history.rows(0, ROWS))
+    states, seconds = [state] * LIVE_WORKLOADS, []
+    for row in range(ROWS, ROWS + 6):
+        block = history.rows(row, row + 1)
+        began = time.perf_counter()
+        for index, state in enumerate(states):
+            states[index], _ = decider.advance(state, block)
+        seconds.append(time.perf_counter() - began)
+    size = sum(values.nbytes for values in state.values())
+    print(f"a live step, {LIVE_WORKLOADS:,} workloads: {sorted(seconds)[3]:.2f} s, {size / 1e3:.0f} KB each")
+
+
+def vasim(folder):
+    """In its own environment, since it pins old libraries. Only its loop is timed; it decides each minute."""
+    uv, python = Path(sys.executable).with_name("uv"), folder / "vasim/bin/python"
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder / "vasim"], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, "vasim==0.1.4"], check=True)
+    history = generate(SERVICES[0], 0)
+    (data := folder / "trace").mkdir()
+    rows = timed_rows(history.times, {}, CPU_USAGE_ACTUAL=history["load"]).rename({"timestamp": "TIMESTAMP"})
+    rows.write_csv(data / "perf_event_log.csv", datetime_format="%Y.%m.%d-%H:%M:%S:000")
+    printed = subprocess.run(
+        [python, "-c", VASIM, data], check=True, stdout=subprocess.PIPE, cwd=folder
+    ).stdout
+    print(f"VASIM, one workload on one core: {ROWS / float(printed.split()[-1]):,.0f} steps a second")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--largest", type=int, default=1000)
+    largest = parser.parse_args().largest
+    with tempfile.TemporaryDirectory() as name:
+        small(Path(name))
+        large(Path(name), largest)
+        live_step()
+        vasim(Path(name))
