@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from foresail.model.history import Floats
 from foresail.place.packing.instance import Instance
 
 TOLERANCE = 1e-9
@@ -11,13 +12,21 @@ TOLERANCE = 1e-9
 
 def simple_bound(instance: Instance) -> float:
     """By each resource's total, and by each kind alone, at the best price that its items can get."""
-    bound = 0.0
-    takes, prices = instance.most > 0, instance.prices[:, None]
-    for sizes, shares in zip(instance.sizes.T, instance.shares.T, strict=True):
-        rates = np.where(takes, prices * shares[:, None], np.inf).min(axis=0)
-        bound = max(bound, float(rates * sizes @ instance.counts))
-    rates = np.where(takes, prices / np.maximum(instance.most, 1), np.inf).min(axis=0)
-    return round_up(instance, max(bound, float((rates * instance.counts).max())))
+    alone = _cheapest(instance, 1 / np.maximum(instance.most, 1)) * instance.counts
+    return round_up(instance, float(max(alone.max(), volume_values(instance) @ instance.counts)))
+
+
+def volume_values(instance: Instance) -> Floats:
+    """Each kind's value by the scarcest resources. No server's contents are worth more than its price."""
+    values = instance.sizes.T * np.array(
+        [_cheapest(instance, shares[:, None]) for shares in instance.shares.T]
+    )
+    totals = values @ instance.counts
+    return np.asarray(values[totals >= totals.max() * (1 - TOLERANCE)].mean(axis=0))
+
+
+def _cheapest(instance: Instance, shares: Floats) -> Floats:
+    return np.asarray(np.where(instance.most > 0, instance.prices[:, None] * shares, np.inf).min(axis=0))
 
 
 def round_up(instance: Instance, bound: float) -> float:

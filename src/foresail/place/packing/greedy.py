@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foresail.model.compiled import kernel
+from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats, Ints
 from foresail.place.packing.instance import Instance, Layout
 
@@ -38,7 +38,7 @@ def fill_greedily(instance: Instance) -> Layout:
     return instance.cheapen(Layout(types[first], server, kind, count).repeat(repeats[first]))
 
 
-@kernel
+@row_kernel
 def _fill_all(
     sizes: Ints,
     capacities: Ints,
@@ -98,7 +98,7 @@ def _fill_all(
                 on_offer += 1
 
 
-@kernel
+@row_kernel
 def _fill_one(
     sizes: Ints,
     shares: Floats,

@@ -19,6 +19,19 @@ class Layout:
     kind: Ints
     count: Ints
 
+    @classmethod
+    def empty(cls) -> Self:
+        nothing = np.empty(0, np.int64)
+        return cls(nothing, nothing, nothing, nothing)
+
+    @classmethod
+    def of(cls, types: Ints, server: Ints, kind: Ints) -> Self:
+        """From one row a container. Servers that hold none are left out."""
+        kinds = kind.max() + 1
+        pairs, count = np.unique(server * kinds + kind, return_counts=True)
+        used, server = np.unique(pairs // kinds, return_inverse=True)
+        return cls(types[used], server, pairs % kinds, count)
+
     @cached_property
     def starts(self) -> Ints:
         """Each server's first row, and then the number of rows."""
@@ -34,6 +47,11 @@ class Layout:
     def repeat(self, times: Ints) -> Self:
         return self.take(np.repeat(np.arange(len(times)), times))
 
+    def distinct(self) -> Self:
+        """One of each set of servers that look alike."""
+        marks = self.sums(np.random.default_rng(0).random(self.kind.max() + 1)) + self.types
+        return self.take(np.unique(marks, return_index=True)[1])
+
     def __add__(self, other: Self) -> Self:
         return type(self)(
             np.concatenate([self.types, other.types]),
@@ -47,6 +65,20 @@ class Layout:
 
     def totals(self, kinds: int) -> Ints:
         return np.bincount(self.kind, self.count, kinds).astype(np.int64)
+
+    def sums(self, values: Floats) -> Floats:
+        """Each server's total of a value that every container of a kind has."""
+        return np.bincount(self.server, values[self.kind] * self.count, len(self)).astype(float)
+
+    def trim(self, counts: Ints) -> Self:
+        """With no more of each kind than `counts`, taken from the last servers. Emptied servers go."""
+        order = np.argsort(self.kind, kind="stable")
+        totals, before = self.totals(len(counts)), np.empty_like(self.count)
+        before[order] = self.count[order].cumsum() - self.count[order]
+        count = np.minimum(self.count, (counts + totals.cumsum() - totals)[self.kind] - before)
+        kept = count > 0
+        used, server = np.unique(self.server[kept], return_inverse=True)
+        return type(self)(self.types[used], server, self.kind[kept], count[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +104,21 @@ class Instance:
             np.minimum(worth, price * largest, out=worth, where=most > 0)
         return worth
 
+    @cached_property
+    def limited(self) -> Bools:
+        """Types × kinds: whether `most` says more than the sizes and counts do."""
+        return (self.most < np.minimum(_fit_alone(self.sizes, self.capacities), self.counts)) | (
+            self.most == 0
+        )
+
     def with_counts(self, counts: Ints) -> Self:
         return replace(self, counts=counts)
+
+    def cheapest(self, types: int) -> Self:
+        """With only the first few types, which are sorted by price."""
+        return replace(
+            self, capacities=self.capacities[:types], prices=self.prices[:types], most=self.most[:types]
+        )
 
     def cost(self, layout: Layout) -> float:
         return float(self.prices[layout.types].sum())
@@ -95,7 +140,7 @@ class Instance:
 
     def cheapen(self, layout: Layout) -> Layout:
         """Each server changed to the cheapest type that holds its contents."""
-        if len(self.prices) == 1:
+        if len(self.prices) == 1 or not len(layout):
             return layout
         return replace(
             layout, types=np.where(self.holds(layout), self.prices[:, None], np.inf).argmin(axis=0)
@@ -145,6 +190,7 @@ def reduce(problem: Problem) -> Reduction:
     order = np.lexsort(keys.T)
     first = np.flatnonzero(np.diff(keys[order], axis=0, prepend=-2).any(axis=1))
     leaders, used = order[first], sizes[items].any(axis=0)
+    used[0] |= not used.any()
     kind_counts = np.add.reduceat(counts[items[order]], first)
     instance = Instance(
         np.ascontiguousarray(sizes[items[leaders]][:, used]),

@@ -4,11 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
+from foresail.place.packing.best import Best, Steps
 from foresail.place.packing.bounds import TOLERANCE, simple_bound
+from foresail.place.packing.columns import generate_columns
+from foresail.place.packing.exact import close_gap
 from foresail.place.packing.greedy import fill_greedily
-from foresail.place.packing.instance import Layout, Reduction, reduce
+from foresail.place.packing.instance import Instance, Layout, Reduction, reduce
+from foresail.place.packing.mix import bound_by_mix
 from foresail.place.packing.problem import Packing, Problem
+from foresail.place.packing.search import search_locally
 from foresail.place.packing.standby import standby_types
+
+SHARES: dict[Callable[[Best], Steps], int] = {
+    search_locally: 1,
+    bound_by_mix: 1,
+    generate_columns: 4,
+    close_gap: 6,
+}
+"""Of the time, for as long as each has something to try."""
 
 
 def quick(problem: Problem) -> Packing:
@@ -20,15 +33,60 @@ def solve(
     problem: Problem, time_left: Callable[[], float], improved: Callable[[Packing], None] | None = None
 ) -> Packing:
     """The best plan found before `time_left` reaches zero seconds. `improved` hears of each on the way."""
-    reduction = reduce(problem)
-    instance = reduction.instance
-    if not len(instance.counts):
+    reduction, spare = reduce(problem), problem.spare
+    whole = reduction.instance
+    if not len(whole.counts):
         nothing = np.empty(0, np.int64)
         return Packing(nothing, nothing, nothing, nothing, 0, reduction.unplaced, 0.0, 0.0)
-    best = _packing(reduction, fill_greedily(instance), simple_bound(instance), problem.spare)
-    if improved:
-        improved(best)
-    return best
+    best = Best(*_start(whole, spare), time_left)
+    chosen, seen, cost = best.layout, np.inf, np.inf
+
+    def bound() -> float:
+        return best.bound if best.instance is whole else simple_bound(whole)
+
+    for _ in _take_turns(best):
+        if best.cost < seen:
+            seen = best.cost
+            if (total := _total_cost(whole, best.layout, spare)) < cost:
+                chosen, cost = best.layout, total
+                if improved:
+                    improved(_packing(reduction, chosen, bound(), spare))
+    return _packing(reduction, chosen, bound(), spare)
+
+
+def _start(instance: Instance, spare: int) -> tuple[Instance, Layout]:
+    """The first plan. Large servers need large standbys, so a catalogue may do better without its dearest."""
+    starts = [(instance, fill_greedily(instance))]
+    needed = (instance.most > 0).argmax(axis=0).max() + 1
+    while spare and (
+        types := np.searchsorted(instance.prices, 0.7 * instance.prices[starts[-1][1].types].max())
+    ):
+        if len(starts[-1][0].prices) == needed:
+            break
+        cheaper = instance.cheapest(max(types, needed))
+        starts.append((cheaper, fill_greedily(cheaper)))
+    return min(starts, key=lambda start: _total_cost(instance, start[1], spare))
+
+
+def _take_turns(best: Best) -> Steps:
+    """The method that has had least of its share of the time goes next."""
+    yield
+    running = {method: method(best) for method in SHARES}
+    spent, slack = dict.fromkeys(SHARES, 0.0), best.slack
+    while not best.proved and (before := best.time_left()) > 0:
+        if best.slack != slack:
+            running[close_gap], slack = close_gap(best), best.slack
+        method = min(running, key=spent.__getitem__)
+        try:
+            next(running[method])
+        except StopIteration:
+            del running[method]
+        spent[method] += max(before - best.time_left(), 1e-6) / SHARES[method]
+        yield
+
+
+def _total_cost(instance: Instance, layout: Layout, spare: int) -> float:
+    return instance.cost(layout) + float(instance.prices[standby_types(instance, layout, spare)].sum())
 
 
 def _packing(reduction: Reduction, layout: Layout, bound: float, spare: int) -> Packing:

@@ -1,0 +1,58 @@
+"""The end game. A better plan wastes less than the gap on each server, and few patterns may do that."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from foresail.place.packing.best import Best, Steps
+from foresail.place.packing.covering import Covering
+from foresail.place.packing.instance import Layout
+from foresail.place.packing.knapsack import NOISE, knapsack
+from foresail.place.packing.partition import partition
+
+EFFORT = 100_000_000
+MOST_ROWS = 60_000
+MOST_KINDS = 2000
+MOST_CONTAINERS = 5000
+"""Past this, a search that moves one server at a time gets nowhere."""
+
+
+def close_gap(best: Best) -> Steps:
+    instance = best.instance
+    if len(instance.counts) > MOST_KINDS or not (patterns := (yield from _candidates(best))):
+        return
+    if (yield from _settle(best, patterns, best.time_left() / 30)):
+        return
+    if best.slack > 0.02 * instance.prices.min() or instance.counts.sum() > MOST_CONTAINERS:
+        yield from _settle(best, patterns, best.time_left() / 4)
+        return
+    random = np.random.default_rng(0)
+    while True:
+        best.complete(partition(patterns, instance.counts, random))
+        yield
+
+
+def _candidates(best: Best) -> Generator[None, None, Layout | None]:
+    """Every pattern that a better plan could use, unless they are too many."""
+    instance, patterns, slack = best.instance, Layout.empty(), best.slack + NOISE * best.cost
+    values = best.values + 1e-12 * instance.prices.min()  # Kinds of no value must be in the patterns too.
+    for type_, price in enumerate(instance.prices):
+        found = knapsack(instance, type_, values).every(price - slack, EFFORT, MOST_ROWS - len(patterns.kind))
+        yield
+        if found is None:
+            return None
+        patterns += found
+    # The argument holds only if no pattern is worth more than its server. One that is would be among these.
+    return None if (patterns.sums(values) > instance.prices[patterns.types] * (1 + NOISE)).any() else patterns
+
+
+def _settle(best: Best, patterns: Layout, seconds: float) -> Generator[None, None, bool]:
+    """Whether HiGHS found the best choice of patterns, or proved that none improves the plan."""
+    covering = Covering(best.instance.counts, best.instance.prices)
+    covering.add_patterns(patterns)
+    amounts, bound = covering.solve(seconds, best.target)
+    if amounts is not None:
+        best.complete(patterns.repeat(amounts))
+    best.prove(bound)
+    yield
+    return best.proved
