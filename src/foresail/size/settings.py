@@ -1,7 +1,87 @@
 """How a workload's containers are sized."""
 
-from foresail.model.section import Section
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from foresail.model.section import Duration, Quantity, Section, Share
+from foresail.model.units import DAY, HOUR, MIB, MINUTE, WEEK
+
+Cores = Annotated[Quantity, Field(ge=0.001)]
+Bytes = Annotated[Quantity, Field(ge=MIB)]
+
+
+class SigmaSettings(Section):
+    """The mean plus a few standard deviations, as in SHOWAR."""
+
+    deviations: float = Field(3, ge=0, le=100)
+    """How many standard deviations are added to the mean."""
+    samples: int = Field(300, ge=2, le=100_000)
+    """How many of the latest samples count."""
+    every: Annotated[Duration, Field(ge=1)] = MINUTE
+    """How often the size is worked out."""
+    threshold: Share = 0.15
+    """A size is applied once it differs from the request by more than this."""
+    max_cpu: Cores = 1
+    """A need above this becomes more replicas."""
+
+
+class PercentileSettings(Section):
+    """The smallest requests that would have kept the risk in the last days."""
+
+    days: int = Field(8, ge=1, le=90)
+    """How many days count."""
+    margin: Share = 0
+    """Added to the percentile."""
 
 
 class SizeSettings(Section):
     """How a workload's containers are sized."""
+
+    policy: Literal["auto", "sigma", "percentile", "vpa", "krr"] = "auto"
+    """How requests are worked out."""
+    review: Annotated[Duration, Field(ge=HOUR, le=365 * DAY)] = WEEK
+    """How long a recommendation must hold."""
+    min_history: Annotated[Duration, Field(le=365 * DAY)] = DAY
+    """With less measured time than this, nothing changes except after an OOM kill."""
+    min_runs: int = Field(3, ge=1)
+    """A Job or CronJob has enough history after this many runs."""
+    min_change: Annotated[Share, Field(le=1)] = 0.1
+    """A smaller saving is not worth a rollout."""
+    warm_up: Annotated[Duration, Field(le=DAY)] = 5 * MINUTE
+    """How long a new pod takes to start. Its CPU meanwhile counts for the limit, and not for the request."""
+    min_cpu: Cores = 0.01
+    """The smallest CPU request."""
+    max_cpu: Cores | None = None
+    """The largest CPU request. A need above it becomes more replicas."""
+    min_memory: Bytes = 32 * MIB
+    """The smallest memory request."""
+    max_memory: Bytes | None = None
+    """The largest memory request."""
+    lower_memory_limit: bool = False
+    """Whether memory limits, and disk limits, may go down."""
+    in_place: bool = True
+    """Whether pods can be resized without a restart. If not, `auto` holds each size until the next review."""
+    cpu_changes: float = Field(8, ge=1, le=1440)
+    """How often `auto` may change a CPU request in a day, on average."""
+    memory_changes: float = Field(2, ge=1, le=1440)
+    """How often `auto` may change a memory request in a day, on average."""
+    sigma: SigmaSettings = SigmaSettings()
+    percentile: PercentileSettings = PercentileSettings()
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        for name in ("cpu", "memory"):
+            most = getattr(self, f"max_{name}")
+            if most is not None and getattr(self, f"min_{name}") > most:
+                raise ValueError(f"min_{name} is above max_{name}. Lower the one or raise the other.")
+        return self
+
+    def bounds(self, resource: str) -> tuple[float, float]:
+        """The smallest and the largest request."""
+        least, most = {"cpu": (self.min_cpu, self.max_cpu), "memory": (self.min_memory, self.max_memory)}.get(
+            resource, (MIB, None)
+        )
+        if resource == "cpu" and self.policy == "sigma":
+            most = most or max(least, self.sigma.max_cpu)
+        return least, most or float("inf")

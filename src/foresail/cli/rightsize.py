@@ -1,0 +1,107 @@
+"""`foresail rightsize`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foresail.cli.options import Config, Json, Report, Scheduler, load_settings, present, progress_bar
+from foresail.cli.source import SourceOptions, reads_history
+
+
+@reads_history
+def rightsize(
+    source: SourceOptions,
+    cluster: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH", help="Manifests, a kubectl dump, a stack file or a folder. Repeat it for more."
+        ),
+    ] = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="auto, sigma, percentile, vpa or krr.", show_default="auto"),
+    ] = None,
+    risk: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Share of time that CPU, and of days that memory, may pass the request.",
+            show_default="1%, or today's if lower",
+        ),
+    ] = None,
+    review: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long the sizes must hold.", show_default="7d")
+    ] = None,
+    lower_memory_limit: Annotated[
+        bool, typer.Option("--lower-memory-limit", help="Let memory limits go down with their requests.")
+    ] = False,
+    compare: Annotated[bool, typer.Option("--compare", help="Replay every policy, resizing live.")] = False,
+    output: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the sizes as a table.")] = None,
+    decisions: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write the requests it would have set after each row.")
+    ] = None,
+    patch: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the changes for a pull request.")
+    ] = None,
+    patch_format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="kustomize, helm or stack.", show_default="kustomize; stack on Swarm"
+        ),
+    ] = None,
+    config: Config = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+    report: Report = None,
+) -> None:
+    """Say what each container's requests and limits should be."""
+    from foresail.jobs import rightsize as job
+    from foresail.jobs.parallel import on_dask
+    from foresail.jobs.rightsize_workload import Timeline
+    from foresail.report import rightsize_data as data
+    from foresail.report.outputs import Outputs
+    from foresail.report.patches import choose_form, patch_files, write_patches
+    from foresail.report.rightsize import document
+    from foresail.report.rightsize_detail import Traces, plot
+
+    choose_form(patch_format, "")
+    traces: dict[str, Traces] = {}
+    with Outputs(source.file, config, *(cluster or ())) as outputs:
+        outputs.claim(report)
+        outputs.claim(output, table=True)
+        with ExitStack() as stack:
+            write = stack.enter_context(outputs.growing_table(decisions)) if decisions else None
+
+            def keep(timeline: Timeline) -> None:
+                if write:
+                    write(data.decision_rows(timeline))
+                if report:
+                    traces.setdefault(timeline.workload, {}).update(plot(timeline))
+
+            stack.enter_context(on_dask(scheduler))
+            result = job.rightsize(
+                source.open(),
+                cluster=cluster,
+                policy=policy and policy.lower(),
+                risk=risk,
+                review=review,
+                lower_memory_limit=lower_memory_limit or None,
+                settings=load_settings(config),
+                compare=compare,
+                each=keep if decisions or report else None,
+                progress=stack.enter_context(progress_bar("Sizing")),
+            )
+        if output:
+            outputs.table(output, data.size_rows(result))
+        if patch:
+            patches = data.patches(result)
+            write_patches(outputs, patch, patch_files(patches, choose_form(patch_format, result.platform)))
+            changed = sum(one.recommendation.changed for one in result.workloads)
+            print(
+                f"Patched {len(patches):,} of the {changed:,} workloads that change, in {patch}.",
+                file=sys.stderr,
+            )
+        present(document(result, traces), data.as_json(result) if json else None, report, outputs)

@@ -1,0 +1,174 @@
+"""What each container's requests and limits should be."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from foresail.jobs.parallel import Progress, in_parallel
+from foresail.jobs.rightsize_workload import Proof, Studied, Task, Timeline, Wanted, study_workload
+from foresail.model.cluster import Cluster, Workload
+from foresail.model.cluster_pods import CPU, MEMORY, Ref
+from foresail.model.history import History
+from foresail.model.units import GIB
+from foresail.settings import Settings
+from foresail.simulate.sizing import Fit, Fits
+from foresail.size.borrow import borrow
+from foresail.size.constraints import Constraints, Rulebook
+from foresail.size.needs import Goal
+from foresail.size.quota import Room, spend
+from foresail.size.recommendation import Recommendation
+from foresail.size.sizer import RESOURCES
+from foresail.size.usage import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
+from foresail.sources.cluster.files import read_cluster
+from foresail.sources.opening import SourceLike, open_source
+
+BYTES_A_CORE = 8 * GIB
+"""For ranking only: the memory that clouds rent for about the price of one core."""
+
+
+@dataclass(frozen=True)
+class WorkloadSizes:
+    name: str
+    keys: Mapping[str, str]
+    """The columns that name it in a table."""
+    recommendation: Recommendation
+    goal: Goal
+    proofs: Mapping[str, Proof]
+    """By container."""
+    declared: bool
+    """Whether a manifest describes it."""
+    containers_named: bool
+
+
+@dataclass(frozen=True)
+class Rightsizing:
+    source: str
+    workloads: Sequence[WorkloadSizes]
+    """The under-provisioned first, then by saving."""
+    notes: Sequence[str]
+    platform: str = "kubernetes"
+
+    def saving(self, resource: str) -> float:
+        """Cores or bytes of requests freed, net of those that grow."""
+        return sum(one.recommendation.saving(resource) for one in self.workloads)
+
+    @property
+    def backtest(self) -> Fits:
+        """How the fleet's needs would have held, had they been worked out one review earlier."""
+        return _totals([proof.backtest for one in self.workloads for proof in one.proofs.values()])
+
+    @property
+    def policies(self) -> dict[str, Fits]:
+        """The fleet under each policy that every container was compared under."""
+        each = [proof.policies for one in self.workloads for proof in one.proofs.values()]
+        shared = [name for first in each[:1] for name in first if all(name in one for one in each)]
+        return {name: _totals([one[name] for one in each]) for name in shared}
+
+
+def rightsize(
+    source: SourceLike = None,
+    *,
+    cluster: Cluster | str | Path | Sequence[str | Path] | None = None,
+    policy: str | None = None,
+    risk: str | float | None = None,
+    review: str | float | None = None,
+    lower_memory_limit: bool | None = None,
+    settings: Settings | None = None,
+    compare: bool = False,
+    unmeasured: bool = True,
+    each: Callable[[Timeline], None] | None = None,
+    resizes: bool = True,
+    progress: Progress | None = None,
+) -> Rightsizing:
+    """Recommend requests and limits that hold until the next review.
+
+    `cluster` gives present sizes, HPAs, quotas and nodes: manifests, dumps, stack files or folders of them.
+    Its workloads that have no history are listed too, unless `unmeasured` is false. `compare` replays every
+    policy. `each` is handed every container's usage over time and, with `resizes`, the policy's decisions.
+    """
+    size = {"policy": policy, "review": review, "lower_memory_limit": lower_memory_limit}
+    settings = (settings or Settings()).override(risk=risk, size=size)
+    given = _read(cluster)
+    opened = open_source(source)
+    histories = opened.read(REQUIRED_COLUMNS, OPTIONAL_COLUMNS, pods=True)
+    known: Cluster = given or getattr(opened, "cluster", None) or Cluster()
+    wanted = Wanted(compare, each is not None, resizes, in_place=known.platform != "swarm")
+    tasks = _tasks(histories, known, unmeasured=unmeasured and given is not None)
+    studied, done = [], 0
+    for one in in_parallel(functools.partial(study_workload, settings, wanted), tasks, len(histories)):
+        if each:
+            for timeline in one.timelines:
+                each(timeline)
+        studied.append(replace(one, timelines=()) if one.timelines else one)
+        if progress:
+            progress(done := done + one.histories, len(histories))
+    workloads = sorted(_fitted(studied), key=_rank)
+    notes = [*opened.notes, *settings.unused(one.name for one in workloads)]
+    return Rightsizing(opened.title, workloads, notes, known.platform)
+
+
+def _read(cluster: Cluster | str | Path | Sequence[str | Path] | None) -> Cluster | None:
+    if isinstance(cluster, Cluster) or not cluster:
+        return cluster or None
+    return read_cluster(cluster) if isinstance(cluster, (str, Path)) else read_cluster(*cluster)
+
+
+def _tasks(histories: Iterable[History], cluster: Cluster, *, unmeasured: bool) -> Iterator[Task]:
+    rulebook, seen = Rulebook(cluster), set[Ref]()
+    for _, group in itertools.groupby(histories, lambda history: (history.name, history.labels.get("kind"))):
+        some = list(group)
+        workload = _declared(cluster, some[0])
+        if workload and workload.ref not in seen:
+            seen.add(workload.ref)
+            yield Task(some, workload, rulebook.of(workload))
+        else:
+            yield Task(some, None, Constraints())
+    for workload in cluster.workloads if unmeasured else ():
+        if workload.ref not in seen:
+            yield Task((), workload, rulebook.of(workload))
+
+
+def _declared(cluster: Cluster, history: History) -> Workload | None:
+    """A manifest may leave out the namespace that it is applied to, and a stack file its stack's name."""
+    if cluster.platform == "swarm":
+        parts = history.workload.split("_")
+        names = ("_".join(parts[start:]) for start in range(len(parts)))
+        return next(filter(None, map(cluster.workload, names)), None)
+    kind = history.labels.get("kind")
+    if workload := cluster.workload(history.name, kind):
+        return workload
+    workload = cluster.workload(f"default/{history.workload}", kind)
+    return workload if workload and not workload.namespace_stated else None
+
+
+def _fitted(studied: Sequence[Studied]) -> Iterator[WorkloadSizes]:
+    """A namespace's workloads share its quotas, and those that are short are served first."""
+    rooms: dict[str, tuple[Room, ...]] = {}
+    pairs = zip(studied, borrow([one.study for one in studied]), strict=True)
+    for one, study in sorted(pairs, key=lambda pair: not pair[1].short):
+        if study.constraints.rooms:
+            left = rooms.get(study.workload.namespace, study.constraints.rooms)
+            advice = replace(study, constraints=replace(study.constraints, rooms=left)).fit()
+            rooms[study.workload.namespace] = spend(
+                left, advice, study.constraints.pods_at_once(study.workload)
+            )
+        else:
+            advice = study.fit()
+        yield WorkloadSizes(
+            one.name, one.keys, advice, study.goal, one.proofs, study.declared, one.containers_named
+        )
+
+
+def _rank(one: WorkloadSizes) -> tuple[bool, bool, int, float, str]:
+    advice = one.recommendation
+    kills = sum(found.oom_kills for found in advice.findings.values()) if advice.short else 0
+    saving = advice.saving(CPU) + advice.saving(MEMORY) / BYTES_A_CORE
+    under = advice.short or advice.status in ("under-provisioned", "unschedulable")
+    return not advice.short, not under, -kills, saving if under else -saving, one.name
+
+
+def _totals(some: Sequence[Fits]) -> Fits:
+    fits = {resource: [one[resource] for one in some if resource in one] for resource in RESOURCES}
+    return {resource: Fit.total(parts) for resource, parts in fits.items() if parts}

@@ -1,0 +1,41 @@
+"""When a request moves: up at once, and down only when the waste has paid for a change."""
+
+import math
+from typing import NamedTuple
+
+from foresail.model.compiled import row_kernel
+from foresail.model.history import Floats
+
+REQUEST, WASTE, WIDENED, SIZE = range(4)
+WIDEST = 150.0
+
+
+class Band(NamedTuple):
+    """Distances are in headrooms: how far the need stands above the present level."""
+
+    room: float
+    """Added to the need at each change, so that the next small rise is no change."""
+    tolerance: float
+    """Waste below this is ignored."""
+    patience: float
+    """Waste beyond that, in headroom-hours, which pays for shrinking."""
+    gain: float
+    """By what share a change widens the band."""
+    narrowest: float
+    """How far the band narrows when changes go unspent."""
+    changes_a_day: float
+
+
+@row_kernel
+def settle(state: Floats, band: Band, need: float, headroom: float, hours: float) -> float:
+    """The request after this row. The band widens for as long as changes outrun their budget."""
+    width = 1 + state[WIDENED]
+    target = need + band.room * math.sqrt(width) * headroom
+    waste = state[REQUEST] - target - band.tolerance * headroom
+    state[WASTE] = max(0.0, state[WASTE] + waste * hours)
+    moves = need > state[REQUEST] or (waste > 0 and state[WASTE] > band.patience * width * headroom)
+    if moves:
+        state[REQUEST], state[WASTE] = target, 0.0
+    width *= 1 + band.gain * (moves - band.changes_a_day * hours / 24)
+    state[WIDENED] = min(max(width, band.narrowest), WIDEST) - 1
+    return float(state[REQUEST])

@@ -1,0 +1,117 @@
+"""Where size and count meet."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from foresail.model.cluster import Workload
+from foresail.model.cluster_pods import CPU, MEMORY, Container, PodSpec
+from foresail.model.cluster_policies import Hpa, HpaMetric
+from foresail.model.history import Floats
+from foresail.size.recommendation import Need, Recommendation, Retarget
+from foresail.size.resources import show
+from foresail.size.sizer import Resizes
+
+SCALABLE_KINDS = (
+    "Deployment",
+    "ReplicaSet",
+    "ReplicationController",
+    "Rollout",
+    "DeploymentConfig",
+    "Service",
+)
+"""Kinds whose pods share one load. More pods do not relieve a StatefulSet's shard, a daemon or a job."""
+ABOVE_TRIGGER = 1.25
+
+
+def held_by_resize(resizes: Resizes, rows: int) -> Floats:
+    """The scaler's `held` column, which stops scaling down: 1 from a resize until `rows` rows after it."""
+    changed = np.zeros(len(resizes.cpu), bool)
+    for requests in (resizes.cpu, resizes.memory):
+        changed[1:] |= np.abs(np.diff(requests)) > 0
+    places = np.arange(len(changed))
+    latest = np.maximum.accumulate(np.where(changed, places, -rows - 1))
+    return np.asarray(places - latest <= rows, dtype=np.float64)
+
+
+def split(need: float, cap: float, replicas: int) -> tuple[float, int]:
+    """Each pod's need and the count of pods, once no pod may need more than the cap."""
+    count = max(replicas, math.ceil(round(replicas * need / cap, 9)))
+    return need * replicas / count, count
+
+
+def keep_trigger(target: float, old_request: float, new_request: float) -> float:
+    """The utilisation target, in whole percent, at which an HPA scales at the same usage as before."""
+    return max(1, round(100 * target * old_request / new_request)) / 100
+
+
+def spread_out(
+    workload: Workload, needs: Mapping[str, Need], cap: float, replicas: int
+) -> tuple[dict[str, Need], int | None]:
+    """The containers' CPU needs, and the new count if a need above the cap has become replicas."""
+    largest = max((need.amount or 0 for need in needs.values()), default=0)
+    if largest <= cap or workload.kind not in SCALABLE_KINDS or not replicas:
+        return dict(needs), None
+    _, count = split(largest, cap, replicas)
+    shared = dict(needs)
+    for name, need in needs.items():
+        if need.amount and need.amount > cap:
+            why = f"{show(CPU, need.amount)} is above the cap of {show(CPU, cap)}, so {count} pods share it"
+            shared[name] = replace(need, amount=need.amount * replicas / count, reasons=(*need.reasons, why))
+    return shared, count
+
+
+def reach_trigger(need: Need, container: Container, resource: str, hpa: Hpa) -> Need:
+    """A limit below the HPA's trigger would stop it from ever scaling out."""
+    for metric in hpa.metrics:
+        if _watches(metric, resource) and metric.container in (None, container.name):
+            scale = container.requests.get(resource, 0) if metric.target_type == "Utilization" else 1
+            least = min(ABOVE_TRIGGER * metric.target * scale, container.limits.get(resource, 0))
+            need = replace(need, least_limit=max(need.least_limit, least))
+    return need
+
+
+def retarget(advice: Recommendation) -> Recommendation:
+    """With the targets that keep the HPA's triggers where they were, or withheld if they cannot be set."""
+    if not (hpa := advice.hpa):
+        return advice
+    for place, metric in enumerate(hpa.metrics):
+        if metric.target_type != "Utilization" or not (_watches(metric, CPU) or _watches(metric, MEMORY)):
+            continue
+        old, new = _requested(advice.workload.template, metric), _requested(advice.template, metric)
+        if new and not old:
+            advice = advice.noting(
+                f"the HPA's {metric.name} target lacked a request, and will now start to act"
+            )
+        elif old and new and (target := keep_trigger(metric.target, old, new)) != metric.target:
+            change = Retarget(place, metric.name, metric.target, target, metric.target * old)
+            why = _effect(change, old, new, advice.pods, hpa)
+            if hpa.scaled_object:
+                return advice.withhold(
+                    f"{why}, but ScaledObject {hpa.scaled_object} owns it: change both there"
+                )
+            advice = replace(advice.noting(why), retargets=(*advice.retargets, change))
+    return advice
+
+
+def _watches(metric: HpaMetric, resource: str) -> bool:
+    return metric.type in ("Resource", "ContainerResource") and metric.name == resource
+
+
+def _requested(pod: PodSpec, metric: HpaMetric) -> float:
+    """What the HPA divides by, or zero if a container lacks the request."""
+    watched = [one for one in pod.containers if one.role != "init" and metric.container in (None, one.name)]
+    requests = [one.requests.get(metric.name, 0) for one in watched]
+    return sum(requests) if all(requests) else 0.0
+
+
+def _effect(change: Retarget, old: float, new: float, pods: float, hpa: Hpa) -> str:
+    now = max(1, round(pods))
+    then = min(max(math.ceil(round(now * old / new, 9)), hpa.min), hpa.max)
+    return (
+        f"the HPA's {change.resource} target must go from {change.old:.0%} to {change.new:.0%}, "
+        f"to keep scaling at {show(change.resource, change.trigger)} a pod; left alone it would scale at "
+        f"{show(change.resource, change.old * new)}, and run {then} pods for a load that fills {now} now"
+    )

@@ -1,0 +1,204 @@
+"""From a container's usage to what it needs: the policy's estimate, raised by the evidence."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foresail.model.cluster_pods import CPU, DISK, MEMORY, Container
+from foresail.model.history import Floats
+from foresail.model.units import DAY, format_bytes, format_duration, format_share
+from foresail.size.auto.hold import hold_peak
+from foresail.size.evidence import AT_LIMIT, RAISE, THROTTLED, after_kill, killed_at, limits_of, pinned_at
+from foresail.size.growth import Leak, find_leak
+from foresail.size.jvm import jvm_floor
+from foresail.size.policy import Context, Estimate
+from foresail.size.recommendation import Findings, Need
+from foresail.size.registry import POLICIES
+from foresail.size.resources import COLUMNS, show
+from foresail.size.risk import risk_of
+from foresail.size.settings import SizeSettings
+from foresail.size.usage import Usage
+
+LEAST_RISK = 0.001
+LEAST_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Goal:
+    settings: SizeSettings
+    risk: float = 0.01
+    stated: bool = True
+    """If the risk is only the default, `auto` shrinks no request into more risk than it has run so far."""
+
+
+def examine(
+    usage: Usage | None, container: Container, goal: Goal, *, batch: bool = False, kills: Sequence[float] = ()
+) -> Findings:
+    """`kills` has the size at each OOM kill that is known from the cluster and not from the history."""
+    needs = {
+        resource: Need(None, ("insufficient data: no usage was recorded",)) for resource in (CPU, MEMORY)
+    }
+    risks: dict[str, float] = {}
+    count, leak = max(usage.oom_kills if usage else 0, len(kills)), None
+    if usage:
+        for resource in (
+            CPU,
+            MEMORY,
+            *([DISK] if "disk" in usage.history and usage.daily("disk").samples else []),
+        ):
+            needs[resource], risks[resource] = _measure(usage, resource, container, goal, batch)
+        needs[CPU] = _allow_for_throttling(needs[CPU], usage, container, goal.risk)
+        needs[MEMORY] = _allow_for_limit(needs[MEMORY], usage, container)
+        for resource in [] if batch else [key for key in needs if key != CPU]:
+            if found := find_leak(usage.history[COLUMNS[resource]], usage.history.step, killed=count > 0):
+                needs[resource] = _allow_for_leak(needs[resource], found, resource, container, goal.settings)
+                leak = found if resource == MEMORY else leak
+        kills = [*kills, *_kill_sizes(usage, container)]
+    needs[MEMORY] = _allow_for_kills(needs[MEMORY], count, kills, container)
+    return Findings({**needs, MEMORY: allow_for_jvm(needs[MEMORY], container)}, count, leak, risks=risks)
+
+
+def allow_for_jvm(need: Need, container: Container) -> Need:
+    if need.amount is None or not (jvm := jvm_floor(container)):
+        return need
+    return replace(_at_least(need, jvm), floor=jvm.amount)
+
+
+def _measure(
+    usage: Usage, resource: str, container: Container, goal: Goal, batch: bool
+) -> tuple[Need, float]:
+    """The need, and the risk that it aims at."""
+    if lacking := _too_little(usage, COLUMNS[resource], goal.settings, batch):
+        return Need(None, (f"insufficient data: {lacking}",)), goal.risk
+    present = container.requests.get(resource)
+    taken = risk_of(usage, resource, present) if present else math.nan
+    risk = goal.risk
+    if present and not goal.stated and goal.settings.policy == "auto" and taken < risk:
+        risk = min(risk, max(taken, LEAST_RISK))
+    estimate = _advise(usage, resource, goal.settings, risk)
+    if present and risk < goal.risk and estimate.amount > present:
+        # The stricter risk only restrains a cut: it is no reason to ask for more.
+        estimate = _advise(usage, resource, goal.settings, risk := goal.risk)
+        if estimate.amount < present:
+            estimate = Estimate(
+                present, f"{estimate.reason}; kept, since less would be riskier than it has been"
+            )
+    need = Need(estimate.amount, (estimate.reason,), usage.peak(COLUMNS[resource]))
+    if taken > goal.risk and estimate.amount > (present or 0):
+        counted = "of the time" if resource == CPU else "of days"
+        need = replace(
+            need, reasons=(*need.reasons, f"it was short {format_share(taken)} {counted}"), short=True
+        )
+    return need, risk
+
+
+def _advise(usage: Usage, resource: str, settings: SizeSettings, risk: float) -> Estimate:
+    if resource == DISK:  # no published policy sizes it
+        return hold_peak(usage, DISK, risk, settings.review)
+    return POLICIES[settings.policy](Context(settings, risk, usage.history.step)).advise(usage, resource)
+
+
+def _too_little(usage: Usage, column: str, settings: SizeSettings, batch: bool) -> str | None:
+    samples = usage.daily(column).samples
+    measured = samples * usage.history.step
+    if not samples:
+        return "no usage was recorded"
+    if samples < LEAST_SAMPLES:
+        return f"it takes {LEAST_SAMPLES} samples, and there {'is 1' if samples == 1 else f'are {samples}'}"
+    if measured >= settings.min_history:
+        return None
+    if batch:
+        return (
+            None
+            if usage.runs >= settings.min_runs
+            else f"it takes {settings.min_runs} runs, not {usage.runs}"
+        )
+    return f"{format_duration(measured)} measured, and it takes {format_duration(settings.min_history)}"
+
+
+def _at_least(need: Need, floor: Estimate, *, short: bool = False) -> Need:
+    if floor.amount <= (need.amount or 0):
+        return replace(need, reasons=(*need.reasons, floor.reason), short=True) if short else need
+    return replace(
+        need, amount=floor.amount, reasons=(*need.reasons, floor.reason), short=need.short or short
+    )
+
+
+def _pinned(usage: Usage, resource: str, container: Container) -> Floats:
+    """The limit at each row in which usage stood at it."""
+    declared, history = container.limits.get(resource), usage.history
+    if f"{resource}_limit" not in history and not (declared and usage.peak(resource) >= AT_LIMIT * declared):
+        return np.empty(0)
+    limits = pinned_at(history[resource], limits_of(history, resource, declared))
+    return limits[limits > 0]
+
+
+def _allow_for_throttling(need: Need, usage: Usage, container: Container, risk: float) -> Need:
+    if need.amount is None:
+        return need
+    samples, limit = usage.daily(CPU).samples, container.limits.get(CPU)
+    if len(pinned := _pinned(usage, CPU, container)) > risk * samples:
+        reached = float(pinned.max())
+        why = f"usage stood at the limit of {show(CPU, reached)}, so the real need is higher"
+        need = _at_least(need, Estimate(RAISE * reached, why), short=reached >= (limit or math.inf))
+    if limit and "throttled" in usage.history:
+        # Throttling under a lower limit than today's has been dealt with.
+        hurt = (usage.history["throttled"] >= THROTTLED) & (limits_of(usage.history, CPU, limit) >= limit)
+        if (share := int(np.count_nonzero(hurt)) / samples) > risk:
+            why = f"it was throttled {format_share(share)} of the time, so the limit must rise"
+            need = replace(need, reasons=(*need.reasons, why), least_limit=RAISE * limit, short=True)
+    return need
+
+
+def _allow_for_limit(need: Need, usage: Usage, container: Container) -> Need:
+    if need.amount is None:
+        return need
+    if "starting_memory" in usage.history and (start := usage.daily("starting_memory")).samples:
+        need = _at_least(need, Estimate(1.1 * start.peak, f"it takes {format_bytes(start.peak)} to start"))
+    if len(pinned := _pinned(usage, MEMORY, container)):
+        reached = float(pinned.max())
+        why = f"usage stood at the limit of {format_bytes(reached)}, so the real need may be higher"
+        short = reached >= container.limits.get(MEMORY, math.inf)
+        need = _at_least(need, Estimate(RAISE * reached, why), short=short)
+    return need
+
+
+def _allow_for_leak(
+    need: Need, leak: Leak, resource: str, container: Container, settings: SizeSettings
+) -> Need:
+    why = f"it grows by {format_bytes(leak.per_day)} a day" + (", like a leak" if resource == MEMORY else "")
+    limit = container.limits.get(resource)
+    if limit:
+        why += f", and reaches its limit of {format_bytes(limit)} in {format_duration(leak.time_to(limit))}"
+    need = replace(need, reasons=(*need.reasons, why))
+    if need.amount is None:
+        return need
+    # No size outlasts a fast leak, and one that tried would take a whole node.
+    room = min(leak.per_day * settings.review / DAY, need.peak)
+    lasts = format_duration(room / leak.per_day * DAY)
+    need = _at_least(need, Estimate(1.08 * (leak.level + room), f"with room for {lasts} of that growth"))
+    return replace(need, short=need.short or bool(limit and leak.time_to(limit) < settings.review))
+
+
+def _kill_sizes(usage: Usage, container: Container) -> list[float]:
+    if not usage.oom_kills:
+        return []
+    declared = container.limits.get(MEMORY)
+    sizes = killed_at(usage.history, limits_of(usage.history, MEMORY, declared))
+    fallback = max(container.requests.get(MEMORY, 0), float(np.nan_to_num(usage.peak(MEMORY))))
+    return [float(size) for size in sizes[sizes > 0]] or [fallback]
+
+
+def _allow_for_kills(need: Need, count: int, sizes: Sequence[float], container: Container) -> Need:
+    if not count:
+        return need
+    killed = f"it was OOM-killed {'once' if count == 1 else f'{count} times'}"
+    if not (size := max(sizes, default=0)):
+        return replace(need, reasons=(*need.reasons, f"{killed}, at an unknown size"), short=True)
+    floor = Estimate(float(after_kill(size)), f"{killed} at {format_bytes(size)}")
+    if need.amount is None:  # a kill can only ever call for more
+        floor = replace(floor, amount=max(floor.amount, container.requests.get(MEMORY, 0)))
+    has = container.limits.get(MEMORY) or container.requests.get(MEMORY, 0)
+    return replace(_at_least(need, floor, short=size >= has), peak=max(need.peak, size))

@@ -1,0 +1,117 @@
+"""Keeping growth within a namespace's quotas."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from foresail.model.cluster import Cluster, Workload
+from foresail.model.cluster_pods import PodSpec, total
+from foresail.model.cluster_policies import Quota
+from foresail.size.recommendation import Recommendation
+from foresail.size.resources import COLUMNS, round_down, show
+
+
+@dataclass(frozen=True)
+class Room:
+    quota: Quota
+    left: Mapping[str, float]
+    """By the quota's keys, such as `limits.memory`."""
+
+    def covers(self, workload: Workload) -> bool:
+        """Scopes that cannot be told from here, such as a priority class, are taken to apply."""
+        scopes = self.quota.scopes
+        return "BestEffort" not in scopes and ("Terminating" not in scopes or workload.batch)
+
+
+def rooms_in(cluster: Cluster, namespace: str) -> tuple[Room, ...]:
+    """A quota in a manifest has no record of what is used, so the namespace's workloads are added up."""
+    quotas = [quota for quota in cluster.quotas if quota.namespace == namespace]
+    declared: Mapping[str, float] = {}
+    if not all(quota.used for quota in quotas):
+        nodes = max(1, len(cluster.nodes))
+        workloads = [one for one in cluster.workloads if one.namespace == namespace]
+        declared = total(
+            _charge(one.template, one.replicas * (nodes if one.daemon else 1)) for one in workloads
+        )
+    return tuple(
+        Room(quota, {key: hard - (quota.used or declared).get(key, 0) for key, hard in quota.hard.items()})
+        for quota in quotas
+    )
+
+
+def within_quotas(advice: Recommendation, rooms: tuple[Room, ...], pods: int) -> Recommendation:
+    """Limits give up their ratio to fit. If that is not enough, nothing changes."""
+    for room in rooms:
+        if room.covers(advice.workload):
+            for resource in COLUMNS:
+                advice = _trim_limits(advice, room, resource, pods)
+            advice = _check(advice, room, pods)
+    return advice
+
+
+def spend(rooms: tuple[Room, ...], advice: Recommendation, pods: int) -> tuple[Room, ...]:
+    """What is left for the next workload. Savings do not count, since they may never be applied."""
+    growth = _growth(advice, pods) if rooms else {}
+    return tuple(
+        replace(room, left={key: left - max(0, growth.get(key, 0)) for key, left in room.left.items()})
+        if room.covers(advice.workload)
+        else room
+        for room in rooms
+    )
+
+
+def _charge(pod: PodSpec, count: int) -> dict[str, float]:
+    sides = {"requests": pod.requests, "limits": pod.limits}
+    amounts = {
+        f"{side}.{key}": amount * count for side, some in sides.items() for key, amount in some.items()
+    }
+    return {**amounts, "pods": count}
+
+
+def _growth(advice: Recommendation, pods: int) -> dict[str, float]:
+    before = _charge(advice.workload.template, pods)
+    return {
+        key: after - before.get(key, 0)
+        for key, after in _charge(advice.template, advice.replicas or pods).items()
+    }
+
+
+def _trim_limits(advice: Recommendation, room: Room, resource: str, pods: int) -> Recommendation:
+    key = f"limits.{resource}"
+    if key not in room.left or (excess := _growth(advice, pods).get(key, 0) - max(0, room.left[key])) <= 0:
+        return advice
+    excess /= max(1, advice.replicas or pods)
+    sizes = {name: dict(some) for name, some in advice.sizes.items()}
+    for name, _, size in (one for one in advice.each() if one[1] == resource):
+        least = max(size.request or 0, size.old_limit or 0)
+        if size.limit and size.limit > least and excess > 0:
+            limit = max(least, round_down(resource, size.limit - excess))
+            why = f"a limit of {show(resource, size.limit)} would pass quota {room.quota.name}"
+            sizes[name][resource] = size.but(
+                f"{why} ({key}: {show(resource, room.quota.hard[key])})", limit=limit
+            )
+            excess -= size.limit - limit
+    return replace(advice, sizes=sizes)
+
+
+def _check(advice: Recommendation, room: Room, pods: int) -> Recommendation:
+    growth, one_pod = _growth(advice, pods), _charge(advice.template, 1)
+    for key, left in room.left.items():
+        if (more := growth.get(key, 0)) > max(0, left) * (1 + 1e-9) + 1e-9:
+            why = f"it takes {_shown(key, more)} more of {key}, and quota {room.quota.name} has"
+            return advice.withhold(f"{why} {_shown(key, max(0, left))} left")
+    for key, left in room.left.items():
+        if (
+            advice.changed
+            and advice.workload.surges
+            and one_pod.get(key, 0) > left - max(0, growth.get(key, 0))
+        ):
+            return advice.noting(
+                f"quota {room.quota.name} has no room in {key} for a rollout's extra pod: "
+                "raise it, or roll out with maxSurge 0"
+            )
+    return advice
+
+
+def _shown(key: str, amount: float) -> str:
+    resource = key.partition(".")[2]
+    return show(resource, amount) if resource in COLUMNS else f"{amount:g}"

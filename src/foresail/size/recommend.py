@@ -1,0 +1,110 @@
+"""One workload's recommendation, from its histories, its present spec and what constrains it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from foresail.model.cluster import BATCH_KINDS, Workload
+from foresail.model.cluster_pods import CPU, MEMORY
+from foresail.model.history import History
+from foresail.size.constraints import Constraints
+from foresail.size.fit import fit
+from foresail.size.needs import Goal, examine
+from foresail.size.present import match_containers, recorded_hpa, recorded_workload
+from foresail.size.recommendation import Findings, Need, Recommendation
+from foresail.size.resources import show
+from foresail.size.usage import Usage, by_container
+
+UNCONSTRAINED = Constraints()
+
+
+@dataclass(frozen=True)
+class Study:
+    """What the histories say of a workload. It is small, so a fleet's can be kept and fitted later."""
+
+    workload: Workload
+    findings: Mapping[str, Findings]
+    constraints: Constraints
+    goal: Goal
+    pods: float | None
+    declared: bool
+    """Whether a manifest describes it."""
+
+    @property
+    def short(self) -> bool:
+        return any(need.short for found in self.findings.values() for need in found.needs.values())
+
+    def fit(self) -> Recommendation:
+        advice = fit(self.workload, self.findings, self.constraints, self.goal.settings, self.pods)
+        if (
+            self.declared
+            and advice.changed
+            and self.workload.namespace
+            and self.workload.template.qos == "BestEffort"
+        ):
+            advice = advice.noting(
+                "with requests its pods go from BestEffort to Burstable, which takes new pods"
+            )
+        if advice.changed and self.workload.kind == "Job":
+            advice = advice.noting(
+                "a Job's pods cannot be changed, so this is for the next time it is created"
+            )
+        return advice
+
+
+def recommend(
+    histories: Sequence[History],
+    goal: Goal,
+    workload: Workload | None = None,
+    constraints: Constraints = UNCONSTRAINED,
+) -> Recommendation:
+    """`histories` has one for each container and pod. Without `workload`, they give its present sizes."""
+    return study(histories, goal, workload, constraints)[0].fit()
+
+
+def study(
+    histories: Sequence[History],
+    goal: Goal,
+    workload: Workload | None = None,
+    constraints: Constraints = UNCONSTRAINED,
+) -> tuple[Study, dict[str, Usage]]:
+    """The first half of `recommend`, with the usage that it rests on."""
+    batch = workload.batch if workload else histories[0].labels.get("kind") in BATCH_KINDS
+    usages = by_container(histories, 0 if batch else goal.settings.warm_up)  # a job is all start
+    declared = workload or recorded_workload(usages)
+    whole, named = match_containers(declared, usages)
+    if histories and not constraints.hpa and (hpa := recorded_hpa(histories[0], whole)):
+        constraints = replace(constraints, hpa=hpa)
+    findings = {}
+    for container in whole.template.containers:
+        usage, kills = named.get(container.name), constraints.kills(container.name)
+        if container.role == "init" and not (usage or kills):
+            continue
+        found = examine(usage, container, goal, batch=batch or container.role == "init", kills=kills)
+        if not declared.template.container(container.name):
+            found = _only_said(found, "it is not in the manifest, so set this where it is injected")
+        elif "" in usages and not named:
+            why = "insufficient data: the history names no container; add a 'container' column"
+            found = replace(
+                found,
+                needs={
+                    key: Need(None, (why,)) if need.amount is None else need
+                    for key, need in found.needs.items()
+                },
+            )
+        findings[container.name] = found
+    counts = [count for usage in usages.values() if (count := usage.mean_pods(batch))]
+    return Study(whole, findings, constraints, goal, max(counts, default=None), workload is not None), named
+
+
+def _only_said(found: Findings, why: str) -> Findings:
+    """The needs as words, with nothing to apply."""
+    needs = dict(found.needs)
+    for resource in (CPU, MEMORY):
+        need = needs[resource]
+        if need.amount is not None:
+            needs[resource] = replace(
+                need,
+                amount=None,
+                reasons=(*need.reasons, f"it needs {show(resource, need.amount)}, but {why}"),
+            )
+    return replace(found, needs={key: needs[key] for key in (CPU, MEMORY)})

@@ -1,0 +1,172 @@
+"""What foresail says a workload's containers should be."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from foresail.model.cluster import Workload
+from foresail.model.cluster_pods import PodSpec
+from foresail.model.cluster_policies import Hpa
+from foresail.size.growth import Leak
+
+Status = Literal[
+    "under-provisioned",
+    "over-provisioned",
+    "no requests",
+    "right",
+    "insufficient data",
+    "unschedulable",
+    "withheld",
+]
+
+
+@dataclass(frozen=True)
+class Need:
+    """What the history says of one resource of one container, before any constraint."""
+
+    amount: float | None
+    """None if there is too little to go on."""
+    reasons: tuple[str, ...]
+    peak: float = 0.0
+    """The most that it really used. No limit is cut below this."""
+    floor: float = 0.0
+    """What it cannot run without, such as a JVM's heap. No maximum cuts a request below this."""
+    least_limit: float = 0.0
+    """What the limit must rise to."""
+    short: bool = False
+    """Whether it was killed, stood at its limit or broke the risk."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """One resource of one container. None means not set."""
+
+    old_request: float | None
+    old_limit: float | None
+    request: float | None
+    limit: float | None
+    need: Need
+    reasons: tuple[str, ...]
+
+    @property
+    def changed(self) -> bool:
+        return (self.request, self.limit) != (self.old_request, self.old_limit)
+
+    def but(self, reason: str, **changes: float | None) -> Self:
+        return replace(self, reasons=(*self.reasons, reason), **changes)  # type: ignore[arg-type]
+
+    def undone(self, reason: str) -> Self:
+        return self.but(reason, request=self.old_request, limit=self.old_limit) if self.changed else self
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the history says of one container."""
+
+    needs: Mapping[str, Need]
+    """By resource."""
+    oom_kills: int = 0
+    leak: Leak | None = None
+    borrowed_from: str | None = None
+    risks: Mapping[str, float] = field(default_factory=dict)
+    """The risk that each need aims at."""
+
+
+@dataclass(frozen=True)
+class Retarget:
+    """A new utilisation target for one of an HPA's metrics, which keeps its absolute trigger."""
+
+    metric: int
+    """Its place in `Hpa.metrics`."""
+    resource: str
+    old: float
+    new: float
+    trigger: float
+    """The usage of one pod at which the HPA scales out, in cores or bytes."""
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    workload: Workload
+    """As it is now."""
+    sizes: Mapping[str, Mapping[str, Size]]
+    """By container, then resource."""
+    findings: Mapping[str, Findings]
+    pods: float
+    """How many pods run on average."""
+    hpa: Hpa | None = None
+    retargets: tuple[Retarget, ...] = ()
+    replicas: int | None = None
+    """A new count, where a need above the cap became replicas."""
+    blocked: Literal["unschedulable", "withheld"] | None = None
+    """Set if a change was taken back. The notes say why."""
+    notes: tuple[str, ...] = ()
+
+    def each(self) -> Iterator[tuple[str, str, Size]]:
+        """Container, resource and size."""
+        return (
+            (name, resource, size) for name, sizes in self.sizes.items() for resource, size in sizes.items()
+        )
+
+    @property
+    def changed(self) -> bool:
+        return self.replicas is not None or any(size.changed for _, _, size in self.each())
+
+    @property
+    def short(self) -> bool:
+        """Whether it needs more than it has, even if that cannot be given."""
+        return any(size.need.short for _, _, size in self.each())
+
+    @property
+    def status(self) -> Status:
+        sizes = [size for _, _, size in self.each()]
+        if self.blocked:
+            return self.blocked
+        if self.short:
+            return "under-provisioned"
+        if any(size.request and not size.old_request for size in sizes):
+            return "no requests"
+        if any((size.request or 0) < (size.old_request or 0) for size in sizes):
+            return "over-provisioned"
+        if self.changed:
+            return "under-provisioned"
+        return "insufficient data" if all(size.need.amount is None for size in sizes) else "right"
+
+    @property
+    def requests(self) -> dict[str, dict[str, float]]:
+        """By container, then resource, as `PodSpec.resized` takes them."""
+        return {
+            name: {resource: size.request for resource, size in sizes.items() if size.request}
+            for name, sizes in self.sizes.items()
+        }
+
+    @property
+    def template(self) -> PodSpec:
+        """The pod with its new requests and limits."""
+        pod = self.workload.template.resized(self.requests)
+        containers = []
+        for container in pod.containers:
+            limits = {
+                key: size.limit for key, size in self.sizes.get(container.name, {}).items() if size.limit
+            }
+            containers.append(replace(container, limits={**container.limits, **limits}))
+        return replace(pod, containers=tuple(containers))
+
+    def saving(self, resource: str) -> float:
+        """Requests freed over all pods; negative if it takes more. Those that were not set are left out."""
+        sizes = [
+            one[resource] for one in self.sizes.values() if resource in one and one[resource].old_request
+        ]
+        pods = self.pods if self.replicas is None else self.replicas
+        return sum((size.old_request or 0) * self.pods - (size.request or 0) * pods for size in sizes)
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))
+
+    def withhold(self, why: str, blocked: Literal["unschedulable", "withheld"] = "withheld") -> Self:
+        """Everything stays as it is."""
+        sizes = {
+            name: {resource: size.undone(f"not applied: {why}") for resource, size in sizes.items()}
+            for name, sizes in self.sizes.items()
+        }
+        return replace(self, sizes=sizes, retargets=(), replicas=None, blocked=blocked, notes=(why,))
