@@ -62,12 +62,16 @@ class Settings:
 
     def of(self, name: str, found: Tree | None = None) -> WorkloadSettings:
         """One workload's settings. `found` is what its source says of it, and yields to all that was set."""
+        return validate(WorkloadSettings, self.tree(name, found), name)
+
+    def tree(self, name: str, found: Tree | None = None) -> Tree:
+        """The same, as it was written."""
         names = (name.rpartition("/")[2], name)
         patterns = [key for key in self.workloads if "*" in key and any(fnmatchcase(n, key) for n in names)]
         tree = _merge(_tidy(found or {}), self.defaults)
         for key in (*patterns, *names):
             tree = _merge(tree, self.workloads.get(key, {}))
-        return validate(WorkloadSettings, _merge(tree, self.overrides), name)
+        return _merge(tree, self.overrides)
 
     def unused(self, names: Iterable[str]) -> list[str]:
         """A note for each workload in the settings that is none of these, since it may be misspelt."""
