@@ -15,6 +15,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.live)
 
 
+@pytest.fixture(autouse=True)
+def _nothing_of_the_users(monkeypatch, tmp_path):
+    """A test must never reach the cluster, or fill the cache, of whoever runs it."""
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
 @pytest.fixture(scope="module")
 def new_lab():
     """Makes labs for services of a module's own, such as `services.prometheus(new_lab(), [history])`."""

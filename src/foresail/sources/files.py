@@ -1,45 +1,150 @@
-"""History from Parquet and CSV files."""
+"""History from a file, or from a folder of Parquet files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import polars as pl
-
+from foresail.model.cluster import Cluster
+from foresail.model.cluster_rules import Labels
 from foresail.model.errors import InputError
-from foresail.model.history import Histories, History
+from foresail.model.history import Floats, Histories, History
+from foresail.sources.capacity import EVIDENCE, with_capacity
+from foresail.sources.columns import LABELS, Header, Layout
+from foresail.sources.combine import pods_of, workload_of
+from foresail.sources.exported import Exported, read_exported, rows_in_scope
+from foresail.sources.formats import open_history
+from foresail.sources.grid import Grid, Repairs, in_time_order
+from foresail.sources.present import cluster_of, workload_labels
+from foresail.sources.rows import Rows, Series
+from foresail.sources.selection import EVERY_WORKLOAD, Selection
+from foresail.sources.source import MissingColumnError, Stream, only
+from foresail.sources.times import DATE_ORDERS, Clock, time_zone
 
 
-@dataclass(frozen=True)
+@dataclass
 class HistoryFile:
     path: Path
-    notes: Sequence[str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The file's column for a role, such as `{"load": "Requests"}`. Each match of a `*` is a workload."""
+    dates: str | None = None
+    """`day-first` or `month-first`, for dates that could be either."""
+    timezone: str = "UTC"
+    """The zone of times that state none."""
+    step: float | None = None
+    """In seconds. By default, each workload's own."""
+    latency_slo: float | None = None
+    selection: Selection = EVERY_WORKLOAD
+
+    def __post_init__(self) -> None:
+        self.path = Path(self.path)
+        self._remarks: list[str] = []
+        self._repairs = Repairs()
+        if self.step is not None and self.step < 0.001:
+            raise InputError("--step is below a millisecond. Lengthen it.")
+        if self.dates not in (None, *DATE_ORDERS):
+            raise InputError(f"'{self.dates}' is no order of dates. Choose {' or '.join(DATE_ORDERS)}.")
 
     @property
     def title(self) -> str:
-        return self.path.name
+        return self.path.resolve().name
+
+    @property
+    def notes(self) -> Sequence[str]:
+        counted = {
+            "times have rows with different values; the highest were kept.": self._repairs.conflicting,
+            "rows were merged into a shared step. A shorter --step keeps them.": self._repairs.merged,
+        }
+        return [*self._remarks, *(f"{count:,} {text}" for text, count in counted.items() if count)]
+
+    @property
+    def objects(self) -> Sequence[Any]:
+        return self._exported.objects if self._exported else ()
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        """Only an exported file knows it."""
+        return cluster_of(self.objects)
 
     def read(self, required: Sequence[str], optional: Sequence[str] = (), *, pods: bool = False) -> Histories:
-        parquet = self.path.suffix == ".parquet"
-        table = pl.read_parquet(self.path) if parquet else pl.read_csv(self.path, try_parse_dates=True)
-        if missing := [name for name in ("timestamp", "workload", *required) if name not in table.columns]:
-            raise InputError(f"{self.path} has no '{missing[0]}' column. Add it.")
-        columns = [name for name in (*required, *optional) if name in table.columns]
-        keys = [name for name in ("workload", "namespace", "container", "pod") if name in table.columns]
-        parts = table.partition_by(keys, as_dict=True)
-        return [
-            _on_grid(dict(zip(keys, map(str, key), strict=True)), parts[key], columns)
-            for key in sorted(parts)
-        ]
+        table = open_history(self.path, self.columns, self.step)
+        self._remarks = list(self._exported.notes if self._exported else ())
+        if self._exported:
+            table = rows_in_scope(self.path, self._exported, pods=pods)
+        layout = self._layout(Header(table, self.columns), required, optional, pods=pods)
+        clock = Clock(table, layout.time, time_zone(self.timezone), self.dates, list(layout.keys.values()))
+        rows = Rows(table, layout, clock)
+        for role in required:
+            if (role if role in layout.values else "cpu") not in rows.measured:
+                raise MissingColumnError(f"{self.path} has no known value of '{role}'. Fill the column in.")
+        chosen = self._choose(rows)
 
+        def histories() -> Iterator[History]:
+            self._repairs = Repairs()
+            for name, group in groupby(rows.spool, lambda series: series[0][:2]):
+                if name in chosen:
+                    parts = self._on_grid(rows, dict(group))
+                    for history in parts if pods else [self._whole(parts, (*required, *optional))]:
+                        yield only(history, required, optional)
 
-def _on_grid(labels: dict[str, str], rows: pl.DataFrame, columns: list[str]) -> History:
-    times = rows["timestamp"].dt.epoch("ms").to_numpy()
-    step = float(np.median(np.diff(np.unique(times))))
-    index = np.rint((times - times.min()) / step).astype(np.int64)
-    grid = np.full((len(columns), index.max() + 1), np.nan)
-    grid[:, index] = rows.select(columns).to_numpy().T
-    grid[np.isinf(grid)] = np.nan
-    workload = labels.pop("workload")
-    return History(workload, times.min() / 1000, step / 1000, dict(zip(columns, grid, strict=True)), labels)
+        return Stream(histories, sum(key[:2] in chosen for key in rows.spool.keys) if pods else len(chosen))
+
+    @cached_property
+    def _exported(self) -> Exported | None:
+        return read_exported(self.path)
+
+    def _layout(
+        self, header: Header, required: Sequence[str], optional: Sequence[str], *, pods: bool
+    ) -> Layout:
+        labels = [requirement.key for requirement in self.selection.requirements]
+        if not pods and "load" in (*required, *optional) and not header.find("load") and header.find("cpu"):
+            self._remarks.append(f"{self.title} has no load column, so load is the CPU of all pods together.")
+            required = ["cpu", *(role for role in required if role not in ("load", "capacity"))]
+            optional = [*optional, *EVIDENCE]
+        elif not pods and header.find("pod"):
+            optional = [*optional, "replicas"]
+        return header.layout(required, optional, labels)
+
+    def _choose(self, rows: Rows) -> set[tuple[str, str]]:
+        workloads: dict[tuple[str, str], Labels] = {}
+        known = workload_labels(self.cluster) if self.selection.selector else {}
+        for key in rows.spool.keys:
+            name = key.namespace, key.workload
+            workloads[name] = {**workloads.get(name, known.get(name, {})), **rows.labels.get(key, {})}
+        return self.selection.choose(workloads, self.title)
+
+    def _on_grid(self, rows: Rows, series: dict[Series, Floats]) -> list[History]:
+        roles, first, conflicts = list(rows.layout.values), next(iter(series)), self._repairs.conflicting
+        series = {key: in_time_order(values, self._repairs) for key, values in series.items()}
+        conflicts = self._repairs.conflicting - conflicts
+        if "load" in roles and not first.pod and conflicts > max(10, sum(map(len, series.values())) / 2):
+            raise InputError(
+                f"{self.path}: most times of '{first.workload}' have rows with different loads. Name the "
+                "column that tells them apart: --column pod=NAME to add them up, or --column workload=NAME."
+            )
+        grid = Grid.of(list(series.values()), self.step and self.step * 1000)
+        grid.check_size(f"{self.path}: '{first.workload}'", list(series.values()))
+        parts = []
+        for key, values in series.items():
+            start, columns = grid.place(values, roles, self._repairs)
+            labels = {role: text for role, text in key._asdict().items() if text and role != "workload"}
+            labels |= {role: text for role, text in rows.labels.get(key, {}).items() if role in LABELS}
+            parts.append(self._described(History(key.workload, start, grid.step / 1000, columns, labels)))
+        return parts
+
+    def _described(self, history: History) -> History:
+        return (
+            replace(history, found=self._exported.found.get(history.name, {})) if self._exported else history
+        )
+
+    def _whole(self, parts: list[History], wanted: Sequence[str]) -> History:
+        from_cpu = "load" in wanted and "load" not in parts[0] and "cpu" in parts[0]
+        if len(parts) == 1 and not from_cpu and "pod" not in parts[0].labels:
+            return parts[0]
+        workload = workload_of(pods_of(parts), (*wanted, *EVIDENCE))
+        if from_cpu:
+            workload = replace(workload, labels={**workload.labels, "load_unit": "cores"})
+        learns = from_cpu and "capacity" in wanted and "capacity" not in workload
+        return with_capacity(workload, self.latency_slo) if learns else workload

@@ -1,19 +1,61 @@
 """From what a caller names to the source that reads it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from foresail.model.history import History
+from foresail.model.cluster import Cluster
+from foresail.model.history import Histories, History
 from foresail.sources.files import HistoryFile
+from foresail.sources.present import workload_labels
 from foresail.sources.sample import Sample
+from foresail.sources.selection import Selection
 from foresail.sources.source import InMemory, Source
 
 SourceLike = Source | list[History] | str | Path | None
 
 
 def open_source(source: SourceLike) -> Source:
-    """A path is a file of history, and None is the generated sample cluster."""
+    """A URL is a Prometheus, a path is a file of history, and None is the generated sample cluster."""
     if source is None:
         return Sample()
+    if isinstance(source, str) and source.startswith(("http://", "https://")):
+        from foresail.sources.prometheus.access import Access
+        from foresail.sources.prometheus.source import Prometheus
+
+        return Prometheus(Access(source))
     if isinstance(source, (str, Path)):
         return HistoryFile(Path(source))
     return InMemory(source) if isinstance(source, list) else source
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    """Some of the workloads of a source in memory. Files and Prometheus take a `selection` themselves."""
+
+    source: Source
+    selection: Selection
+
+    @property
+    def title(self) -> str:
+        return self.source.title
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.source.notes
+
+    @property
+    def cluster(self) -> Cluster | None:
+        return getattr(self.source, "cluster", None)
+
+    def read(self, required: Sequence[str], optional: Sequence[str] = (), *, pods: bool = False) -> Histories:
+        histories, known = (
+            list(self.source.read(required, optional, pods=pods)),
+            workload_labels(self.cluster),
+        )
+        names = [(history.labels.get("namespace", ""), history.workload) for history in histories]
+        labels = {
+            name: {**one.labels, **known.get(name, {})} for name, one in zip(names, histories, strict=True)
+        }
+        chosen = self.selection.choose(labels, self.title)
+        return [history for name, history in zip(names, histories, strict=True) if name in chosen]

@@ -1,11 +1,17 @@
 """What a job asks of any source of history."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+
 from foresail.model.errors import InputError
-from foresail.model.history import Histories, History
+from foresail.model.history import Floats, Histories, History
+
+
+class MissingColumnError(InputError):
+    """The source does not measure what was asked for."""
 
 
 class Source(Protocol):
@@ -34,5 +40,31 @@ class InMemory:
             raise InputError("There are no histories. Give at least one.")
         for history in self.histories:
             if missing := [column for column in required if column not in history]:
-                raise InputError(f"{history.name} has no '{missing[0]}' column. Add it.")
+                raise MissingColumnError(f"{history.name} has no '{missing[0]}' column. Add it.")
         return self.histories
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Histories that are built anew each time that they are gone through."""
+
+    build: Callable[[], Iterator[History]]
+    count: int
+
+    def __iter__(self) -> Iterator[History]:
+        return self.build()
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def only(history: History, required: Sequence[str], optional: Sequence[str]) -> History:
+    """With the required columns, and those optional ones of which anything is known."""
+    unknown = np.full(len(history), np.nan)
+    columns = {name: history.columns.get(name, unknown) for name in required}
+    columns |= {name: history[name] for name in optional if name in history and _has_values(history[name])}
+    return replace(history, columns=columns or {optional[0]: unknown})
+
+
+def _has_values(values: Floats) -> bool:
+    return not (np.isnan(values[-1]) and np.isnan(values).all())

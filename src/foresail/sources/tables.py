@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -47,6 +47,8 @@ class Table:
     columns: Sequence[str]
     decimal: str | None = "."
     """The decimal mark, if the file shows it."""
+    length: int | None = None
+    """The number of rows, if it is known before they are read."""
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """These columns and `LINE`, a bounded number of rows at a time."""
@@ -105,7 +107,8 @@ class Table:
         if cells.dtype != pl.String or (self.decimal != "," and values.null_count() == cells.null_count()):
             return values if bare == 1 else values * bare
         values, written = self.amounts(rows, column)
-        factors = written.replace_strict({**units, "": bare}, default=None, return_dtype=pl.Float64)
+        known = {unit: float(factor) for unit, factor in {**units, "": bare}.items()}
+        factors = written.replace_strict(known, default=None, return_dtype=pl.Float64)
         self.refuse(rows, factors.is_null(), column, "has a unit that does not fit. Write a plain number.")
         return values * factors
 
@@ -199,11 +202,9 @@ def open_table(path: Path, expected: Collection[str]) -> Table:
             return _open_folder(path)
         if not path.is_file() and path.exists():
             raise InputError(f"{path} is not a plain file. Save it to one first.")
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if magic == b"PAR1":
-            return frame_table(path, pl.scan_parquet(path, glob=False))
-        if magic.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+        if is_parquet(path):
+            return _parquet_table(path, pl.scan_parquet(path, glob=False))
+        if _magic(path).startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
             raise InputError(f"{path} is a workbook or an archive. Save or unpack it as CSV or Parquet.")
         return _open_csv(path, {key(name) for name in expected})
 
@@ -214,8 +215,16 @@ def frame_table(path: Path, frame: pl.LazyFrame) -> Table:
 
 def open_text(path: Path) -> TextIO:
     """The file as text, in the Unicode encoding that its first bytes show."""
+    return path.open(encoding=json.detect_encoding(_magic(path)))
+
+
+def is_parquet(path: Path) -> bool:
+    return path.is_file() and _magic(path) == b"PAR1"
+
+
+def _magic(path: Path) -> bytes:
     with path.open("rb") as file:
-        return path.open(encoding=json.detect_encoding(file.read(4)))
+        return file.read(4)
 
 
 @contextmanager
@@ -241,7 +250,11 @@ def _open_folder(path: Path) -> Table:
     hive = {name.partition("=")[0]: pl.String for name in parts[0].parent.parts if "=" in name}
     files = [path / part for part in parts]
     frame = pl.scan_parquet(files, glob=False, hive_partitioning=bool(hive), hive_schema=hive or None)
-    return frame_table(path, frame)
+    return _parquet_table(path, frame)
+
+
+def _parquet_table(path: Path, frame: pl.LazyFrame) -> Table:
+    return replace(frame_table(path, frame), length=frame.select(pl.len()).collect().item())
 
 
 def _open_csv(path: Path, expected: set[str]) -> Table:

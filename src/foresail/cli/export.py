@@ -1,0 +1,33 @@
+"""`foresail export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foresail.cli.options import Json, progress_bar
+from foresail.cli.source import SourceOptions, reads_history
+
+
+@reads_history
+def export(
+    source: SourceOptions,
+    output: Annotated[Path, typer.Option(metavar="OUT.parquet", help="The file to write.")] = Path(
+        "history.parquet"
+    ),
+    json: Json = False,
+) -> None:
+    """Save history and the present cluster as Parquet, for use offline."""
+    from dataclasses import replace
+
+    from foresail.cli.options import present
+    from foresail.jobs import export as job
+    from foresail.report.export import document
+    from foresail.report.outputs import Outputs
+
+    job.check_name(output)
+    with Outputs(source.file) as outputs:
+        staged = outputs.stage(output)
+        with progress_bar("Exporting") as progress:
+            result = replace(job.export(source.open(), staged, progress=progress), path=output)
+        present(document(result), result if json else None, None, outputs)

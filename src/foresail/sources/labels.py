@@ -1,0 +1,38 @@
+"""Which workload, pod and container a Prometheus series is about."""
+
+import re
+from typing import NamedTuple
+
+from foresail.model.cluster_rules import Labels
+
+SWARM_SERVICE = "container_label_com_docker_swarm_service_name"
+SWARM_TASK = "container_label_com_docker_swarm_task_name"
+NAMING = ("workload", "deployment", "statefulset", "daemonset", SWARM_SERVICE)
+LOOSELY_NAMING = ("service", "app", "job")
+
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # Kubernetes leaves out vowels, so that no suffix is a word
+_POD_NAMES = (
+    ("Deployment", re.compile(rf"(.+)-{_RANDOM}{{6,10}}-{_RANDOM}{{5}}")),
+    ("CronJob", re.compile(rf"(.+)-[0-9]{{8,10}}-{_RANDOM}{{5}}")),
+    ("", re.compile(rf"(.+)-{_RANDOM}{{5}}")),
+    ("StatefulSet", re.compile(r"(.+)-[0-9]{1,4}")),
+)
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+
+
+def owner_by_name(pod: str) -> Owner:
+    """The owner that a pod's name suggests, for when nothing records it."""
+    for kind, pattern in _POD_NAMES:
+        if match := pattern.fullmatch(pod):
+            return Owner(kind, match[1])
+    return Owner("", pod)
+
+
+def workload_name(labels: Labels) -> str | None:
+    """The workload that a series' labels name."""
+    by_pod = owner_by_name(labels["pod"]).name if labels.get("pod") else None
+    return next(filter(None, (*map(labels.get, NAMING), by_pod, *map(labels.get, LOOSELY_NAMING))), None)

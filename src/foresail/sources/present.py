@@ -1,0 +1,51 @@
+"""The cluster as it is now.
+
+A source that knows it has `cluster` and the `objects` that it was built from. Both cover the whole cluster,
+whichever workloads the source is narrowed to.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from foresail.model.cluster import Cluster, Workload
+from foresail.model.cluster_pods import CPU, MEMORY
+from foresail.model.cluster_policies import Hpa
+from foresail.model.cluster_rules import Labels
+
+
+def cluster_of(objects: Sequence[Any]) -> Cluster | None:
+    if not objects:
+        return None
+    from foresail.sources.cluster.files import cluster_from
+
+    return cluster_from(objects, "the cluster")
+
+
+def workload_labels(cluster: Cluster | None) -> dict[tuple[str, str], Labels]:
+    """What `--selector` sees of each workload: its own labels and its pods'."""
+    workloads = cluster.workloads if cluster else ()
+    return {(one.namespace, one.name): {**one.template.labels, **one.labels} for one in workloads}
+
+
+def hpa_settings(hpa: Hpa, workload: Workload, *, load_is_cpu: bool = True) -> dict[str, Any]:
+    """An HPA as the `scale` part of a workload's settings."""
+    settings: dict[str, Any] = {}
+    for metric in hpa.metrics:
+        container = workload.template.container(metric.container or "")
+        containers = (
+            [container] if container else [c for c in workload.template.containers if c.role != "init"]
+        )
+        request = sum(one.requests.get(metric.name, 0) for one in containers)
+        each = metric.target * request if metric.target_type == "Utilization" else metric.target
+        if metric.type not in ("Resource", "ContainerResource") or not each > 0:
+            continue
+        if metric.name == CPU and load_is_cpu:
+            by_share = metric.target_type == "Utilization"
+            settings |= (
+                {"target": f"{metric.target * 100:g}%", "request": request} if by_share else {"average": each}
+            )
+        elif metric.name in (CPU, MEMORY):
+            settings.setdefault("metrics", {})[metric.name] = each
+    if behavior := hpa.document.get("spec", {}).get("behavior"):
+        settings["behavior"] = behavior
+    return {"min": max(1, hpa.min), "max": hpa.max, "hpa": settings}

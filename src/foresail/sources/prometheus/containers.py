@@ -1,0 +1,189 @@
+"""One container's columns from its series. Times are in milliseconds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from foresail.model.history import Floats
+from foresail.sources.combine import ABSENT, STARTED
+from foresail.sources.grid import without_resets
+from foresail.sources.prometheus import metrics
+from foresail.sources.prometheus.survey import CPU
+
+Measured = Mapping[str, Mapping[str, Floats]]
+"""Rows of time and value, by metric and then by what tells that metric's series apart."""
+
+ONE_CORE = "cpu="
+"""Leads the name of a series that counts a single core, as older cAdvisors report CPU."""
+SIZES = {
+    "cpu_request": f"{metrics.REQUESTS} cpu",
+    "memory_request": f"{metrics.REQUESTS} memory",
+    "cpu_limit": f"{metrics.LIMITS} cpu",
+    "memory_limit": f"{metrics.LIMITS} memory",
+}
+
+
+@dataclass(frozen=True)
+class Window:
+    """What is known of the whole read."""
+
+    step: int
+    slow: int
+    first: float
+    latest: float
+    """The times of the first and the last CPU sample of any container."""
+
+
+@dataclass(frozen=True)
+class Container:
+    series: Measured
+    window: Window
+
+    @cached_property
+    def times(self) -> Floats:
+        """The end of each step of its life."""
+        ends = [end for rows in self._of(CPU) for end in (rows[0, 0], self._last_alive(rows))]
+        ends += [min(end, self.window.latest) for rows in self._oom_rows() for end in rows[[0, -1], 0]]
+        first, last = (np.ceil(end / self.window.step) for end in (min(ends), max(ends)))
+        return np.arange(first, last + 1) * self.window.step
+
+    def columns(self, born_after: float) -> dict[str, Floats]:
+        """A series that begins before `born_after` may be older than the history."""
+        columns = self._cpu(born_after) | {
+            name: self._setting(metric) for name, metric in SIZES.items() if metric in self.series
+        }
+        if metrics.MEMORY in self.series:
+            # After a restart the dead container's series overlaps its successor's, so they never add up.
+            columns["memory"] = reduce(np.fmax, map(self._gauge, self._of(metrics.MEMORY)))
+        if metrics.QUOTA in self.series and metrics.PERIOD in self.series:
+            columns["cpu_limit"] = _positive(self._setting(metrics.QUOTA)) / _positive(
+                self._setting(metrics.PERIOD)
+            )
+        if metrics.MEMORY_LIMIT in self.series:
+            limit = self._setting(metrics.MEMORY_LIMIT)
+            columns["memory_limit"] = _positive(np.where(limit < 2**60, limit, 0))
+        if metrics.THROTTLED in self.series and metrics.PERIODS in self.series:
+            columns["throttled"] = self._throttled()
+        return columns | {"oom_kills": self._oom_kills()}
+
+    def _of(self, metric: str) -> Sequence[Floats]:
+        return list(self.series.get(metric, {}).values())
+
+    def _oom_rows(self) -> Sequence[Floats]:
+        return [*self._of(metrics.OOM_KILLED), *self._of(metrics.OOM_EVENTS)]
+
+    def _last_alive(self, rows: Floats) -> float:
+        """A series whose next sample is not yet due has not ended."""
+        return float(
+            self.window.latest if self.window.latest - rows[-1, 0] <= 1.5 * _interval(rows) else rows[-1, 0]
+        )
+
+    def _cpu(self, born_after: float) -> dict[str, Floats]:
+        whole, absent, started = (
+            np.full(len(self.times), np.nan),
+            np.ones(len(self.times)),
+            np.zeros(len(self.times)),
+        )
+        cores: dict[str, Floats] = {}
+        for name, rows in self.series.get(CPU, {}).items():
+            first, last = np.searchsorted(self.times, (rows[0, 0], self._last_alive(rows)))
+            life = slice(first, last + 1)
+            rates = _rates(rows, self.times[life], self.window.step)
+            core = name.partition(" ")[0] if name.startswith(ONE_CORE) else ""
+            into = cores.setdefault(core, np.full(len(whole), np.nan)) if core else whole
+            np.fmax(into[life], rates, out=into[life])
+            born = rows[0, 0] > born_after
+            # Until its second sample a new container has no rate, and is not yet missed.
+            absent[first + (born and np.isnan(rates[0])) : last + 1] = 0
+            restarts = rows[1:, 0][np.diff(rows[:, 1]) < 0]
+            started[np.searchsorted(self.times, [rows[0, 0], *restarts] if born else restarts)] = 1
+        if cores:
+            by_core = np.array(list(cores.values()))
+            whole = np.fmax(
+                whole, np.where(np.isnan(by_core).all(axis=0), np.nan, np.nansum(by_core, axis=0))
+            )
+        return {"cpu": whole, ABSENT: absent, STARTED: started}
+
+    def _gauge(self, rows: Floats) -> Floats:
+        """Held from one scrape to the next, where they are further apart than the steps."""
+        at = _latest_at(rows[:, 0], self.times)
+        age = self.times - rows[at, 0]
+        fresh = (
+            (age >= 0)
+            & (age <= 1.5 * _interval(rows))
+            & (self.times <= self._last_alive(rows) + self.window.step - 1)
+        )
+        return np.where(fresh, rows[at, 1], np.nan)
+
+    def _setting(self, metric: str) -> Floats:
+        """A size holds from a pod's birth until it is seen to change."""
+        rows = np.concatenate(self._of(metric))
+        if (rows[:, 1] == rows[0, 1]).all():
+            return np.full(len(self.times), rows[0, 1])
+        rows = rows[np.lexsort(rows.T[::-1])]
+        return rows[:, 1].take(_latest_at(rows[:, 0], self.times))
+
+    def _throttled(self) -> Floats:
+        shares = np.full(len(self.times), np.nan)
+        for name, periods in self.series[metrics.PERIODS].items():
+            throttled = self.series[metrics.THROTTLED].get(name, periods[:0])
+            times, a, b = np.intersect1d(throttled[:, 0], periods[:, 0], True, return_indices=True)
+            if len(times) > 1:
+                held, ran = np.diff(without_resets(throttled[a, 1])), np.diff(without_resets(periods[b, 1]))
+                at = _latest_at(times[1:], self.times)
+                age = self.times - times[1:][at]
+                share = np.minimum(held / np.maximum(ran, 1), 1)[at]
+                shares = np.fmax(shares, np.where((age >= 0) & (age < self.window.slow), share, np.nan))
+        return shares
+
+    def _oom_kills(self) -> Floats:
+        """A restart is a kill if the last ending was one. cAdvisor's own count is mostly lost."""
+        killed = np.concatenate([np.empty(0), *(rows[:, 0] for rows in self._of(metrics.OOM_KILLED))])
+        counts = [np.zeros(len(self.times))]
+        for metric in (metrics.RESTARTS, metrics.OOM_EVENTS):
+            for rows in self._of(metric):
+                before = rows[0, 1] if rows[0, 0] <= self.window.first + self.window.slow else 0
+                rises = np.diff(without_resets(np.concatenate([[before], rows[:, 1]])))
+                counts.append(
+                    self._counted(
+                        rows[:, 0],
+                        rises * np.isin(rows[:, 0], killed) if metric == metrics.RESTARTS else rises,
+                    )
+                )
+        if metrics.RESTARTS not in self.series and len(killed):  # a job's container is not restarted
+            counts.append(self._counted(killed[:1], killed[:1] > self.window.first + self.window.slow))
+        return np.asarray(np.max(counts, axis=0))
+
+    def _counted(self, times: Floats, counts: np.ndarray) -> Floats:
+        rows = np.minimum(np.searchsorted(self.times, times), len(self.times) - 1)
+        return np.bincount(rows, counts, len(self.times)).astype(np.float64)
+
+
+def _interval(rows: Floats) -> float:
+    """The usual time between a series' samples."""
+    gaps = np.sort(rows[1:32, 0] - rows[:31, 0][: len(rows) - 1])
+    return float(gaps[len(gaps) // 2]) if len(gaps) else 60_000
+
+
+def _latest_at(samples: Floats, times: Floats) -> np.ndarray:
+    """For each time, the last sample up to it, or else the first."""
+    return np.maximum(np.searchsorted(samples, times, "right") - 1, 0)
+
+
+def _rates(rows: Floats, times: Floats, step: int) -> Floats:
+    """A counter's rise a second in each step, between the last samples of that step and of the one before."""
+    at, counter = np.ascontiguousarray(rows.T)
+    ends = _latest_at(at, np.concatenate([[times[0] - step], times]))
+    elapsed, stale = np.diff(at[ends]), 2 * _interval(rows)
+    with np.errstate(invalid="ignore"):
+        rates = 1000 * np.diff(without_resets(counter)[ends]) / elapsed
+    if not elapsed.all():  # a step without a sample keeps the rate before it, until the next one is overdue
+        rates = rates[np.maximum.accumulate(np.where(elapsed > 0, np.arange(len(rates)), 0))]
+        rates[(elapsed == 0) & (times - at[ends[1:]] > stale)] = np.nan
+    return np.asarray(rates)
+
+
+def _positive(values: Floats) -> Floats:
+    return np.where(values > 0, values, np.nan)

@@ -1,0 +1,133 @@
+"""Finding the workloads, and the cluster that they run in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from foresail.model.cluster import Cluster
+from foresail.model.cluster_pods import CPU as CORES
+from foresail.model.errors import InputError
+from foresail.model.units import MINUTE
+from foresail.sources.present import cluster_of
+from foresail.sources.prometheus import metrics
+from foresail.sources.prometheus.api import default_kubeconfig, objects_from_api
+from foresail.sources.prometheus.coverage import listed
+from foresail.sources.prometheus.fetch import Query
+from foresail.sources.prometheus.gathering import Gathering, Key
+from foresail.sources.prometheus.metrics import Queries
+from foresail.sources.prometheus.promql import CONTAINERS, Scope
+from foresail.sources.prometheus.state import objects_from_metrics
+from foresail.sources.prometheus.survey import CPU
+
+
+@dataclass
+class Discovery:
+    """Fills a gathering from whichever of cAdvisor, kube-state-metrics and the Kubernetes API there are."""
+
+    gathering: Gathering
+    queries: Queries
+    objects: Sequence[Any] = ()
+    cluster: Cluster | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def swarm(self) -> None:
+        self._gather({**self.queries.cadvisor, **self.queries.cadvisor_limits})
+        self.notes.append("cAdvisor knows Swarm's limits, but not its reservations or nodes.")
+
+    def kubernetes(
+        self, scope: Scope, kubeconfig: Path | None, context: str | None, *, find_cluster: bool
+    ) -> None:
+        gathering, queries = self.gathering, self.queries
+        for matrix in gathering.answers(queries.owners):
+            gathering.owners.learn_series(matrix.labels)
+        has_kube_state = bool(gathering.owners)
+        if find_cluster and (kubeconfig or context or not has_kube_state):
+            self.objects = self._from_api(scope, kubeconfig, context)
+        gathering.owners.learn_objects(self.objects)
+        self._gather(
+            {**queries.cadvisor, **(queries.kube_state if has_kube_state else queries.cadvisor_limits)}
+        )
+        if find_cluster and has_kube_state and not self.objects:
+            recent = gathering.until - gathering.latest < 5 * MINUTE * 1000
+            at = (gathering.until if recent else gathering.latest) / 1000
+            self.objects = objects_from_metrics(gathering.fetcher.client, scope, at)
+            self.notes.append(
+                "kube-state-metrics does not show affinity, disruption budgets, quotas, an HPA's behavior "
+                "or a JVM's heap. Pass --kubeconfig to take them into account."
+            )
+        self.cluster = cluster_of(self.objects)
+        if not has_kube_state:
+            self._without_kube_state()
+        self._name_containers_without_requests()
+
+    def _gather(self, queries: dict[str, Query]) -> None:
+        for name, query in queries.items():
+            self.gathering.gather(name, query)
+
+    def _from_api(self, scope: Scope, kubeconfig: Path | None, context: str | None) -> Sequence[Any]:
+        asked = bool(kubeconfig or context)
+        try:
+            if not (path := kubeconfig or default_kubeconfig()):
+                raise InputError("There is no kubeconfig. Name one with --kubeconfig.")
+            objects, refused = objects_from_api(path, context)
+            self._check_same_cluster(scope, objects, path, asked=asked)
+        except InputError as error:
+            if asked:
+                raise
+            self.notes.append(str(error))
+            return ()
+        if refused:
+            self.notes.append(f"The Kubernetes API did not list {listed(refused)}, so they are left out.")
+        return objects
+
+    def _check_same_cluster(self, scope: Scope, objects: Sequence[Any], path: Path, *, asked: bool) -> None:
+        """kubectl often points at another cluster, whose workloads have the same names and other sizes."""
+        now = self.gathering.fetcher.client.instant(
+            f"count by (namespace, pod) ({scope.select(CPU, *CONTAINERS)})"
+        )
+        measured = {(sample.labels.get("namespace"), sample.labels.get("pod")) for sample in now}
+        there = {
+            (one["metadata"]["namespace"], one["metadata"]["name"]) for one in objects if one["kind"] == "Pod"
+        }
+        if 3 * len(measured & there) <= len(measured) and (measured or not asked):
+            raise InputError(
+                f"The cluster of {path} does not run the pods that this Prometheus measures. "
+                "Choose the right one with --kubeconfig or --context."
+            )
+
+    def _without_kube_state(self) -> None:
+        if not self.cluster:
+            self.notes.append(
+                "With neither kube-state-metrics nor the Kubernetes API, workloads are told from their pods' "
+                "names, and requests, HPAs and nodes are unknown."
+            )
+            return
+        self.notes.append("Without kube-state-metrics, today's requests stand for those of the past.")
+        for pod in self.cluster.pods:
+            workload = self.gathering.owners.of(pod.spec.namespace, pod.name)
+            for container, state in pod.states.items():
+                if (
+                    self.gathering.after
+                    < (killed := 1000 * (state.oom_killed_at or 0))
+                    <= self.gathering.until
+                ):
+                    key = Key(
+                        pod.spec.namespace, workload.name, pod.name, container, metrics.OOM_EVENTS, "api"
+                    )
+                    self.gathering.add_kill(key, workload.kind, killed)
+
+    def _name_containers_without_requests(self) -> None:
+        lacking = [
+            f"{container.name} in {workload.id}"
+            for workload in (self.cluster.workloads if self.cluster else ())
+            for container in workload.template.containers
+            if container.role != "init"
+            and not container.requests.get(CORES)
+            and (workload.namespace, workload.name) in self.gathering.workloads
+        ]
+        if lacking:
+            self.notes.append(
+                f"No CPU request is set for {listed(lacking)}. Their use counts as load all the same, "
+                "though an HPA on CPU utilisation cannot work there."
+            )

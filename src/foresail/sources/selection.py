@@ -1,0 +1,99 @@
+"""Which workloads a command looks at."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from foresail.model.cluster_rules import Labels, Requirement, Selector
+from foresail.model.errors import InputError
+
+_TERM = re.compile(
+    r"\s*(?:(?P<key>[\w./-]+)(?:\s*(?P<sign>==?|!=)\s*(?P<value>[\w./:@-]*)"
+    r"|\s+(?P<word>in|notin)\s*\((?P<values>[\w./:@,\s-]*)\))?|!\s*(?P<absent>[\w./-]+))\s*(?:,|$)"
+)
+
+
+def parse_selector(text: str) -> Selector:
+    """A label selector as kubectl takes it: `app=web,tier!=db,env in (a,b),!canary`."""
+    requirements, at = [], 0
+    while at < len(text.rstrip()):
+        if not (term := _TERM.match(text, at)):
+            raise InputError(f"'{text}' is not a label selector. Write it like app=web,tier!=db.")
+        requirements.append(_requirement(term))
+        at = term.end()
+    return Selector(tuple(requirements))
+
+
+def _requirement(term: re.Match[str]) -> Requirement:
+    if term["absent"]:
+        return Requirement(term["absent"], "DoesNotExist")
+    if not (term["sign"] or term["word"]):
+        return Requirement(term["key"], "Exists")
+    values = (term["value"],) if term["sign"] else tuple(map(str.strip, term["values"].split(",")))
+    return Requirement(
+        term["key"], "NotIn" if term["sign"] == "!=" or term["word"] == "notin" else "In", values
+    )
+
+
+def exported_label(key: str) -> str:
+    """A label's key as Prometheus exporters spell it."""
+    return re.sub(r"[^a-zA-Z0-9]", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", key)).lower()
+
+
+@dataclass(frozen=True)
+class Selection:
+    namespaces: tuple[str, ...] = ()
+    selector: str = ""
+    exclude: tuple[str, ...] = ()
+    """Names, with or without their namespace, or patterns with `*`."""
+
+    def __bool__(self) -> bool:
+        return bool(self.namespaces or self.selector or self.exclude)
+
+    @cached_property
+    def requirements(self) -> tuple[Requirement, ...]:
+        return parse_selector(self.selector).requirements
+
+    def choose(self, workloads: Mapping[tuple[str, str], Labels], origin: str) -> set[tuple[str, str]]:
+        """Those to keep, of workloads given by namespace and name with their labels."""
+        spelt = {name: self._as_asked(labels) for name, labels in workloads.items()}
+        self._check_keys(spelt.values(), origin)
+        chosen = {name for name, labels in spelt.items() if self._keeps(*name, labels)}
+        if not chosen:
+            namespaces = ", ".join(sorted({namespace for namespace, _ in workloads if namespace})[:20])
+            raise InputError(
+                f"None of the {len(workloads)} workloads in {origin} is left by --namespace, --selector and "
+                f"--exclude. Widen them.{f' Its namespaces: {namespaces}.' if namespaces else ''}"
+            )
+        return chosen
+
+    def _as_asked(self, labels: Labels) -> Labels:
+        keys = {exported_label(one.key): one.key for one in self.requirements}
+        return {
+            keys[k]: value for key, value in labels.items() if keys and (k := exported_label(key)) in keys
+        }
+
+    def _check_keys(self, labelled: Iterable[Labels], origin: str) -> None:
+        """`tier!=db` would select the databases too, if the source did not know their labels."""
+        known = {key for labels in labelled for key in labels}
+        for requirement in self.requirements:
+            if requirement.key not in known:
+                raise InputError(
+                    f"No workload in {origin} is known to have the label '{requirement.key}'. Correct "
+                    "--selector; a file needs such a column, and Prometheus kube_pod_labels or --kubeconfig."
+                )
+
+    def _keeps(self, namespace: str, workload: str, labels: Labels) -> bool:
+        names = (workload, f"{namespace}/{workload}")
+        return (
+            (not self.namespaces or namespace in self.namespaces)
+            and not any(
+                name == pattern or fnmatchcase(name, pattern) for name in names for pattern in self.exclude
+            )
+            and all(requirement.matches(labels) for requirement in self.requirements)
+        )
+
+
+EVERY_WORKLOAD = Selection()
