@@ -147,5 +147,10 @@ class Pod:
         return f"{self.spec.namespace}/{self.name}" if self.spec.namespace else self.name
 
     @property
+    def family(self) -> str:
+        """Its workload's id, or its own if it has none."""
+        return str(self.owner or self.id)
+
+    @property
     def requests(self) -> Resources:
         return self.spec.requests if self.held is None else self.held

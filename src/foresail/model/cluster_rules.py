@@ -158,6 +158,11 @@ class Rules:
     max_per_node: int | None = None
     """Swarm's cap on the tasks of one service."""
 
+    @property
+    def terms(self) -> tuple[PodTerm, ...]:
+        """All that it says about other pods."""
+        return (*self.affinity, *self.anti_affinity, *(spread.term for spread in self.spread))
+
     def selects(self, node_labels: Labels) -> bool:
         return any(selector.matches(node_labels) for selector in self.nodes)
 

@@ -1,0 +1,236 @@
+"""How few servers hold these orders or this cluster, and what goes where."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import Literal
+
+from foresail.jobs.pack_notes import Caveat, about, cluster_notes, server_notes
+from foresail.model.cluster import Cluster, Node
+from foresail.model.cluster_pods import DISK, Resources
+from foresail.model.errors import InputError
+from foresail.model.orders import DEFAULT_SERVER, NETWORK, Order, ServerType
+from foresail.model.units import parse_duration, parse_share
+from foresail.place.arrivals import Arrivals, order_arrivals, pod_arrivals
+from foresail.place.consolidate import consolidate
+from foresail.place.constrained import pack_pods
+from foresail.place.fill import Fill, overcommitted
+from foresail.place.fleet import capped, is_running
+from foresail.place.orders import pack_orders
+from foresail.place.packing import Packing
+from foresail.place.plan import Plan
+from foresail.sources.cluster.files import SUFFIXES, read_cluster
+from foresail.sources.orders import read_orders, sample_orders
+from foresail.sources.servers import comparable, in_real_units, parse_server, read_catalogue
+
+MAX_SPARE = 1000
+COMPARISON_SECONDS = 2.0
+"""What the comparison of online scores may add to the time limit."""
+UNRESERVED = "tasks without a memory reservation would overcommit fewer nodes (set reservations first)"
+
+Packable = str | Path | Sequence[str | Path] | Sequence[Order] | Cluster | None
+Mode = Literal["orders", "servers", "nodes", "consolidation"]
+Improved = Callable[[int, float, float], None]
+"""Told the servers, the cost and the lower bound of each better plan."""
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    allocatable: Resources
+    price: float | None
+    state: Literal["used", "standby", "removed"]
+    before: Fill | None
+    """None unless the present placement is known."""
+    after: Fill
+
+
+@dataclass(frozen=True)
+class PackResult:
+    mode: Mode
+    """What was packed: orders, pods onto new servers, pods onto the given nodes, or a running cluster."""
+    plan: Plan
+    servers: tuple[Server, ...]
+    online: tuple[Arrivals, ...]
+    notes: tuple[Caveat, ...]
+    platform: str
+    sample: bool
+    seconds: float
+
+    @property
+    def count(self) -> int:
+        return self.plan.servers
+
+    @property
+    def priced(self) -> bool:
+        return any(server.price for server in self.servers)
+
+    @property
+    def gap(self) -> float:
+        """How far the cost may be above the best possible, as a share of the bound."""
+        return 0.0 if self.plan.optimal or not self.plan.bound else self.plan.cost / self.plan.bound - 1
+
+    def utilisation(self, *, before: bool = False) -> dict[str, float]:
+        """The share of each resource that is requested, over all the servers that there are then."""
+        fills = [
+            (server.allocatable, fill.requested)
+            for server in self.servers
+            if (fill := server.before if before else server.after) and (before or server.state != "removed")
+        ]
+        asked = dict.fromkeys(key for _, requested in fills for key, amount in requested.items() if amount)
+        offered = {key: sum(allocatable.get(key, 0) for allocatable, _ in fills) for key in asked}
+        return {
+            key: sum(requested.get(key, 0) for _, requested in fills) / capacity
+            for key, capacity in offered.items()
+            if 0 < capacity < math.inf
+        }
+
+
+def pack(
+    source: Packable = None,
+    *,
+    server: str | ServerType | Sequence[str | ServerType] = (),
+    catalogue: str | Path | None = None,
+    time_limit: str | float = "10s",
+    spare: int = 0,
+    max_fill: str | float = "100%",
+    allow_downtime: bool = False,
+    compare: bool = True,
+    improved: Improved | None = None,
+    stop: Event | None = None,
+) -> PackResult:
+    """Pack orders, manifests, a stack file or a cluster dump. Without a source, generated sample orders.
+
+    A cluster's own nodes are used unless `server` or `catalogue` offers others. The search ends at the time
+    limit, at a proof that no plan is better, or when `stop` is set. Every plan has passed the validator.
+    """
+    run = _Run(parse_duration(time_limit), spare, _fill_limit(max_fill), compare, improved, stop or Event())
+    if not 0 <= spare <= MAX_SPARE:
+        raise InputError(f"--spare is {spare}. Give a number from 0 to {MAX_SPARE:,}.")
+    offered = [server] if isinstance(server, (str, ServerType)) else server
+    servers = [parse_server(one) if isinstance(one, str) else one for one in offered]
+    servers = comparable(servers + (read_catalogue(catalogue) if catalogue else []))
+    if isinstance(source, Cluster):
+        return run.on_cluster(source, servers, allow_downtime)
+    given: Sequence[str | Path | Order] = [source] if isinstance(source, (str, Path)) else source or ()
+    paths, orders = (
+        [Path(one) for one in given if not isinstance(one, Order)],
+        [x for x in given if isinstance(x, Order)],
+    )
+    if len({_describes_cluster(path) for path in paths} | {False for _ in orders}) > 1:
+        raise InputError("Orders and manifests cannot be packed together. Give one or the other.")
+    if paths and _describes_cluster(paths[0]):
+        return run.on_cluster(read_cluster(*paths), servers, allow_downtime)
+    if not paths:
+        result = run.on_orders(
+            _checked(orders) or sample_orders(), in_real_units(servers or [DEFAULT_SERVER])
+        )
+        return replace(result, sample=not orders)
+    found = read_orders(paths, servers or [DEFAULT_SERVER])
+    result = run.on_orders(_checked(found.orders + orders), found.servers)
+    return replace(result, notes=(*about("Columns that were not read", found.ignored), *result.notes))
+
+
+@dataclass(frozen=True)
+class _Run:
+    seconds: float
+    spare: int
+    fill: float
+    compare: bool
+    improved: Improved | None
+    stop: Event
+
+    def on_orders(self, orders: list[Order], servers: list[ServerType]) -> PackResult:
+        began, time_left = time.monotonic(), self._clock(self.seconds)
+        offered = self._offered(servers)
+        with ThreadPoolExecutor(1) as beside:
+            online = beside.submit(lambda: tuple(order_arrivals(orders, offered)) if self.compare else ())
+            plan = pack_orders(orders, offered, time_left, spare=self.spare, improved=self._tell)
+            seconds = time.monotonic() - began
+            described = tuple(self._servers(plan, ()))
+        return PackResult(
+            "orders", plan, described, online.result(), tuple(server_notes(servers, plan)), "", False, seconds
+        )
+
+    def on_cluster(self, cluster: Cluster, servers: list[ServerType], downtime: bool) -> PackResult:
+        if not (cluster.workloads or cluster.pods):
+            raise InputError(
+                "There are no workloads or pods to pack. Add their manifests, or a dump of them."
+            )
+        began, time_left = time.monotonic(), self._clock(self.seconds)
+        servers = in_real_units(servers or ([] if cluster.nodes else [DEFAULT_SERVER]))
+        mode: Mode = "servers" if servers else "consolidation" if is_running(cluster) else "nodes"
+        offered = self._offered(servers)
+        nodes = tuple(
+            replace(node, allocatable=capped(node.allocatable, self.fill)) for node in cluster.nodes
+        )
+
+        def plan_for(nodes: tuple[Node, ...]) -> Plan:
+            limited = replace(cluster, nodes=nodes)
+            if mode == "consolidation":
+                return consolidate(
+                    limited, time_left, spare=self.spare, downtime=downtime, improved=self._tell
+                )
+            return pack_pods(limited, offered, time_left, spare=self.spare, improved=self._tell)
+
+        plan = plan_for(nodes)
+        if not servers and overcommitted(plan):
+            plan = plan_for(nodes := tuple(replace(node, kept=node.kept or UNRESERVED) for node in nodes))
+        seconds, extra = time.monotonic() - began, self._clock(max(time_left(), 0) + COMPARISON_SECONDS)
+        online = tuple(pod_arrivals(replace(cluster, nodes=nodes), offered, extra)) if self.compare else ()
+        described = tuple(self._servers(plan, () if servers else nodes, running=mode == "consolidation"))
+        notes = (*cluster_notes(cluster, plan, on_servers=bool(servers)), *server_notes(servers, plan))
+        return PackResult(mode, plan, described, online, notes, cluster.platform, False, seconds)
+
+    def _offered(self, servers: list[ServerType]) -> list[ServerType]:
+        unlimited = {DISK: math.inf, NETWORK: math.inf}
+        return [
+            replace(one, allocatable=capped({**unlimited, **one.allocatable}, self.fill)) for one in servers
+        ]
+
+    def _servers(self, plan: Plan, present: Sequence[Node], *, running: bool = False) -> Iterator[Server]:
+        before, standby = plan.before if running else {}, {node.name for node in plan.standby}
+        for node in {node.name: node for node in (*present, *plan.nodes, *plan.standby)}.values():
+            yield Server(
+                node.name,
+                {
+                    key: round(amount, 9)
+                    for key, amount in capped(node.allocatable, 1 / self.fill).items()
+                    if amount < math.inf
+                },
+                node.price,
+                "used" if node.name in plan.after else "standby" if node.name in standby else "removed",
+                Fill.of(before[node.name]) if running else None,
+                Fill.of(plan.after.get(node.name, ())),
+            )
+
+    def _clock(self, seconds: float) -> Callable[[], float]:
+        deadline = time.monotonic() + seconds
+        return lambda: 0.0 if self.stop.is_set() else deadline - time.monotonic()
+
+    def _tell(self, plan: Plan | Packing) -> None:
+        if self.improved:
+            self.improved(plan.servers, plan.cost, plan.bound)
+
+
+def _fill_limit(value: str | float) -> float:
+    if not 0 < (share := 1.0 if value == 1 else parse_share(value)) <= 1:
+        raise InputError(f"--max-fill is {value}. Give a share above 0% and up to 100%.")
+    return share
+
+
+def _describes_cluster(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES or (path.is_dir() and not any(path.rglob("*.parquet")))
+
+
+def _checked(orders: list[Order]) -> list[Order]:
+    if len({order.name for order in orders}) < len(orders):
+        raise InputError("Two orders have the same name. Rename one, or join them.")
+    for order in orders:
+        if order.count < 0 or not all(0 <= amount < math.inf for amount in order.size.values()):
+            raise InputError(f"The order '{order.name}' has a negative or unknown count or size. Correct it.")
+    return orders

@@ -1,0 +1,75 @@
+"""What placing one container at a time would have needed, under each score.
+
+Orders arrive whole, in a shuffled order that is the same on every run. A server is added only when a
+container fits on none, as a node autoscaler would do it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foresail.model.cluster import Cluster
+from foresail.model.orders import Order, ServerType
+from foresail.place.constrained import pods_to_pack, supply_of
+from foresail.place.orders import OrderTable
+from foresail.place.placer import Placer
+from foresail.place.plan import TimeLeft
+from foresail.place.scores import SCORES, place_arrivals
+from foresail.place.starting import Starter, grouped
+
+MOST_ARRIVALS = 200_000
+EFFORT = 25_000_000
+"""Servers looked at, for each score. Past either limit the figure is scaled up from a sample."""
+BATCH = 200
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    score: str
+    servers: int
+    cost: float
+    unplaced: int = 0
+    estimated: bool = False
+
+
+def order_arrivals(orders: Sequence[Order], servers: Sequence[ServerType]) -> Iterator[Arrivals]:
+    """Orders that fit no server are left out."""
+    table, random = OrderTable.of(orders, servers), np.random.default_rng(0)
+    fits = (table.sizes[:, None] <= table.capacities).all(2)
+    shares = (table.sizes[:, None] / np.fmax(table.capacities, 1)).max(2)
+    kinds = np.where(fits, shares * table.prices, np.inf).argmin(1)
+    shuffled = random.permutation(np.flatnonzero(fits.any(1) & (table.counts > 0)))
+    if not len(everything := np.repeat(shuffled, table.counts[shuffled])):
+        return
+    smallest, offers = table.sizes[shuffled].min(0), table.capacities[kinds]
+    for policy, score in enumerate(SCORES):
+        stride = -(-len(everything) // MOST_ARRIVALS)
+        while True:
+            arrivals, opened = everything[::stride].copy(), np.zeros(len(orders), np.int64)
+            load, capacity = np.empty((2, len(arrivals), len(smallest)))
+            if place_arrivals(
+                policy, arrivals, table.sizes, offers, smallest, load, capacity, opened, EFFORT
+            ):
+                break
+            stride *= 2
+        scale = len(everything) / len(arrivals)
+        cost = float(opened @ table.prices[kinds]) * scale
+        yield Arrivals(score, round(int(opened.sum()) * scale), cost, estimated=stride > 1)
+
+
+def pod_arrivals(cluster: Cluster, servers: Sequence[ServerType], time_left: TimeLeft) -> Iterator[Arrivals]:
+    """Onto servers of these types, or else the cluster's own nodes. It stops when the time is up."""
+    supply, groups = supply_of(cluster, servers), grouped(pods_to_pack(cluster), cluster)
+    shuffled = (groups[index] for index in np.random.default_rng(0).permutation(len(groups)))
+    queue = [(group, pod) for group in shuffled if supply.suits(group.first).any() for pod in group.pods]
+    kept = tuple(node for node in cluster.nodes if node.kept and supply.pool)
+    for score in SCORES if queue else ():
+        placer = Placer(replace(cluster, nodes=kept, pods=supply.daemons(kept)), score)
+        starter = Starter(placer, supply=supply)
+        for first in range(0, len(queue), BATCH):
+            if time_left() <= 0:
+                return
+            starter.start(queue[first : first + BATCH], look_ahead=False)
+        nodes = placer.table.nodes.values()
+        yield Arrivals(score, len(nodes), sum(node.price or 1 for node in nodes), len(starter.failed))

@@ -1,0 +1,126 @@
+"""How many nodes a cluster would need with other requests and replica counts."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from foresail.model.cluster import Cluster, Node, Workload
+from foresail.model.cluster_pods import Pod, Resources
+from foresail.model.orders import DEFAULT_SERVER, ServerType
+from foresail.place.consolidate import consolidate
+from foresail.place.constrained import pack_pods
+from foresail.place.fleet import OWN_LABELS, is_running, residents
+from foresail.place.placer import Placer
+from foresail.place.plan import Plan, Unplaced
+
+Requests = Mapping[str, Mapping[str, Resources]]
+"""By workload id, then by container name."""
+
+
+@dataclass(frozen=True)
+class Need:
+    needed: int
+    bound: int
+    """No placement has fewer nodes. With a priced catalogue, see `plan.cost` and `plan.bound` instead."""
+    removable: tuple[str, ...]
+    """Present nodes that can go, in the order in which to drain them."""
+    stays: Mapping[str, str]
+    """Why each other present node cannot."""
+    added: int
+    """New nodes like the present ones, which the pods need."""
+    unplaced: tuple[Unplaced, ...]
+    plan: Plan
+
+
+def nodes_needed(
+    cluster: Cluster,
+    *,
+    requests: Requests | None = None,
+    replicas: Mapping[str, int] | None = None,
+    servers: Sequence[ServerType] = (),
+    downtime: bool = False,
+) -> Need:
+    """One quick, validated try. It packs onto `servers` if they are given or the cluster has no nodes."""
+    cluster = changed(cluster, requests or {}, replicas or {})
+    if servers or not cluster.nodes:
+        plan = pack_pods(cluster, servers or [DEFAULT_SERVER])
+        dearest = max(server.cost for server in servers or [DEFAULT_SERVER])
+        return Need(plan.servers, int(plan.bound / dearest + 1e-9), (), {}, 0, plan.unplaced, plan)
+    if is_running(cluster):
+        plan = consolidate(cluster, downtime=downtime, extra=_like(cluster.nodes))
+    elif (plan := pack_pods(cluster)).unplaced:
+        plan = consolidate(cluster, downtime=True, extra=_like(cluster.nodes))
+    present, left = [node.name for node in cluster.nodes], {node.name for node in plan.remaining}
+    gone = dict.fromkeys([*(drain.node for drain in plan.drains), *present])
+    stays = {name: plan.stays.get(name, "its pods need it") for name in present if name in left}
+    removable = tuple(name for name in gone if name not in left and name in set(present))
+    return Need(plan.servers, int(plan.bound), removable, stays, len(left) - len(stays), plan.unplaced, plan)
+
+
+def changed(cluster: Cluster, requests: Requests, replicas: Mapping[str, int]) -> Cluster:
+    """With pods resized where they are. Those that no longer fit there wait for a node, and surplus replicas
+    leave the nodes that hold most of them, as a ReplicaSet has it."""
+    workloads = tuple(
+        replace(
+            one,
+            template=one.template.resized(requests.get(one.id, {})),
+            replicas=replicas.get(one.id, one.replicas),
+        )
+        if one.id in requests or (one.id in replicas and not one.daemon)
+        else one
+        for one in cluster.workloads
+    )
+    surplus = {
+        pod.id for one in workloads if one.id in replicas and not one.daemon for pod in _surplus(cluster, one)
+    }
+    pods, grown = [], []
+    for pod in cluster.pods:
+        if pod.id in surplus:
+            continue
+        if sizes := requests.get(str(pod.owner)):
+            before, pod = pod.requests, replace(pod, spec=pod.spec.resized(sizes), held=None)
+            grown += [pod] * any(amount > before.get(key, 0) for key, amount in pod.requests.items())
+        pods.append(pod)
+    cluster = replace(cluster, workloads=workloads, pods=tuple(pods))
+    shed = set(_shed(cluster, grown))
+    return replace(cluster, pods=tuple(replace(pod, node=None) if pod.id in shed else pod for pod in pods))
+
+
+def _surplus(cluster: Cluster, workload: Workload) -> list[Pod]:
+    pods = [pod for pod in cluster.pods_of(workload) if not pod.terminating]
+    if workload.kind == "StatefulSet":
+        return sorted(pods, key=lambda pod: (len(pod.name), pod.name))[workload.replicas :]
+    seen: Counter[str | None] = Counter()
+    ranks = {}
+    for pod in pods:
+        seen[pod.node] += 1
+        ranks[pod.id] = (pod.node is None, not pod.ready, seen[pod.node])
+    return sorted(pods, key=lambda pod: ranks[pod.id])[workload.replicas :]
+
+
+def _shed(cluster: Cluster, grown: list[Pod]) -> Iterator[str]:
+    """The pods that must leave the nodes that growth has overfilled: those that grew, if that is enough."""
+    if not grown:
+        return
+    placer, growers = Placer(replace(cluster, pods=residents(cluster))), {pod.id for pod in grown}
+    table = placer.table
+    for name in dict.fromkeys(pod.node for pod in grown if pod.node in table.slots):
+        slot = table.slots[name or ""]
+        for pod in sorted(
+            placer.pods_on(name or ""), key=lambda pod: (pod.id not in growers, bool(pod.pinned))
+        ):
+            if not pod.daemon and (placer.ask(pod)[table.used[slot] > table.capacity[slot]] > 0).any():
+                placer.remove(pod.id)
+                yield pod.id
+
+
+def _like(nodes: Sequence[Node]) -> list[Node]:
+    """One healthy node of each kind that the cluster has."""
+    kinds = {}
+    for node in nodes:
+        labels = {key: value for key, value in node.labels.items() if key not in OWN_LABELS}
+        taints = tuple(taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
+        if not (node.kept and taints):
+            kind = (frozenset(node.allocatable.items()), frozenset(labels.items()), taints)
+            kinds[kind] = Node("new", node.allocatable, labels, taints)
+    return list(kinds.values())

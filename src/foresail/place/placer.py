@@ -1,0 +1,192 @@
+"""Placing pods one at a time, as they arrive and leave. Planners and live controllers share this code."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from foresail.model.cluster import Cluster, Node
+from foresail.model.cluster_pods import CPU, MEMORY, PODS, Pod, total
+from foresail.model.errors import InputError, suggest
+from foresail.model.history import Bools, Floats, Ints
+from foresail.model.units import MIB
+from foresail.place import scores
+from foresail.place.amounts import SCORED
+from foresail.place.census import Census
+from foresail.place.filters import Filters, Obstacles
+from foresail.place.node_table import NodeTable
+
+STAND_INS = {CPU: 0.1, MEMORY: 200.0 * MIB}
+"""What the scheduler scores a container as when it has no request, or all such would land on one node."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    node: str | None
+    """None if the pod fits nowhere."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Seat:
+    pod: Pod
+    node: str
+    slot: int
+    ask: Floats
+    unrequested: Floats
+
+
+class Placer:
+    """A cluster's nodes and what is on them. It changes in place, so threads must take turns with it."""
+
+    def __init__(self, cluster: Cluster, score: str = "auto") -> None:
+        if score not in scores.SCORES:
+            raise InputError(f"unknown score '{score}'. {suggest(score, scores.SCORES)}")
+        self.score, self._policy = score, scores.SCORES.index(score)
+        self.table, self.census = NodeTable(len(cluster.nodes)), Census(cluster.namespaces)
+        self.filters = Filters(cluster, self.table, self.census)
+        self.seats: dict[str, Seat] = {}
+        self._on: dict[str, dict[str, Pod]] = {}
+        for node in cluster.nodes:
+            self.set_node(node)
+        for pod in cluster.pods:
+            if pod.node:
+                self.add(pod, pod.node)
+
+    def set_node(self, node: Node) -> None:
+        """Add a node, or take note of its new labels, taints and size."""
+        self.table.put(node)
+
+    def remove_node(self, name: str) -> None:
+        """Forget the node and its pods."""
+        for pod in self.pods_on(name):
+            self.remove(pod.id)
+        self._on.pop(name, None)
+        if name in self.table.slots:
+            self.table.drop(name)
+
+    def add(self, pod: Pod, node: str) -> None:
+        """Record where the pod is, whether or not it fits there. It replaces any pod of the same id."""
+        self.remove(pod.id)
+        self._seat(Seat(pod, node, self.table.slot(node), self.ask(pod), self._unrequested(pod)))
+
+    def remove(self, pod_id: str) -> None:
+        if seat := self.seats.pop(pod_id, None):
+            self._charge(seat, -1)
+            del self._on[seat.node][pod_id]
+
+    def measure(self, node: str, *, cpu: float = 0, memory: float = 0, network: float = 0) -> None:
+        """The shares of the node that are really in use. `headroom` goes by these where they are higher."""
+        slot = self.table.slot(node)
+        self.table.measured[slot, [scores.CPU, scores.MEMORY, scores.NETWORK]] = cpu, memory, network
+
+    def choose(self, pod: Pod) -> Choice:
+        """The best node for the pod. Nothing is recorded until `add`."""
+        fitting = self.fitting(pod)
+        if (slot := self.best(pod, fitting)) is None:
+            return Choice(None, self.why_not(pod))
+        reason = f"the highest {self.score} score of the {int(fitting.sum()):,} that fit"
+        return Choice(self.table.nodes[slot].name, reason)
+
+    def obstacles(self, pod: Pod) -> dict[str, str]:
+        """Each node that cannot take the pod, with the first thing in the way."""
+        nodes = self.table.nodes
+        found = self._first_obstacles(pod, self.table.present)
+        return {nodes[slot].name: what for what, mask in found for slot in np.flatnonzero(mask).tolist()}
+
+    def scores(self, pod: Pod) -> dict[str, float]:
+        """From 0 to 10, for each node that can take the pod."""
+        slots, nodes = np.flatnonzero(self.fitting(pod)), self.table.nodes
+        values = self.score_slots(self._weight(pod), slots)
+        return {nodes[slot].name: value for slot, value in zip(slots.tolist(), values.tolist(), strict=True)}
+
+    def first_to_leave(self, pods: Iterable[Pod]) -> list[Pod]:
+        """The placed pods, those on the lowest-scoring node first: under `auto`, the emptiest."""
+        seats = [self.seats[pod.id] for pod in pods if pod.id in self.seats]
+        nothing = np.zeros(len(self.table.resources))
+        values = self.score_slots(nothing, np.array([seat.slot for seat in seats], np.int64))
+        return [seats[index].pod for index in np.argsort(values, kind="stable")]
+
+    def pods_on(self, node: str) -> list[Pod]:
+        return list(self._on.get(node, {}).values())
+
+    def ask(self, pod: Pod) -> Floats:
+        """What the pod takes of each of the table's resources."""
+        attached = [{volume.attachment: 1.0} for volume in self.filters.volumes(pod) if volume.attachment]
+        return self.table.vector(total([pod.requests, {PODS: 1}, *attached]))
+
+    def fitting(self, pod: Pod) -> Bools:
+        return self.clear_of(self._obstacles(pod))
+
+    def clear_of(self, obstacles: Obstacles) -> Bools:
+        clear = self.table.present.copy()
+        for _, blocked in obstacles:
+            clear &= ~blocked
+        return clear
+
+    def best(self, pod: Pod, among: Bools) -> int | None:
+        slots = np.flatnonzero(among)
+        if len(slots) < 2:
+            return int(slots[0]) if len(slots) else None
+        return int(slots[self.score_slots(self._weight(pod), slots).argmax()])
+
+    def why_not(self, pod: Pod, among: Bools | None = None) -> str:
+        counts: Counter[str] = Counter()
+        for what, mask in self._first_obstacles(pod, self.table.present if among is None else among):
+            counts[what] += int(mask.sum())
+        parts = [f"{what} on {count:,} node{'s' * (count > 1)}" for what, count in counts.most_common()]
+        return "; ".join(parts) or "no node to go to"
+
+    def score_slots(self, weight: Floats, slots: Ints) -> Floats:
+        table, values = self.table, np.empty(len(slots))
+        load, capacity = table.used.copy(), table.capacity
+        load[:, : len(SCORED)] += table.unrequested
+        if self._policy == scores.HEADROOM:
+            # A node that states no network capacity still has a measured share of it.
+            capacity = np.where(np.isfinite(capacity) & (capacity > 0), capacity, 2.0**60)
+            load[:, : len(SCORED)] = np.fmax(
+                load[:, : len(SCORED)], table.measured * capacity[:, : len(SCORED)]
+            )
+        scores.score_nodes(self._policy, load, capacity, weight, slots, values)
+        return values
+
+    def _obstacles(self, pod: Pod) -> Obstacles:
+        filters = self.filters
+        return chain(
+            filters.of_node(pod),
+            filters.of_neighbours(pod),
+            filters.of_room(self.ask(pod)),
+            filters.of_topology(pod),
+        )
+
+    def _first_obstacles(self, pod: Pod, among: Bools) -> Iterator[tuple[str, Bools]]:
+        for what, blocked in self._obstacles(pod):
+            if (mask := among & blocked).any():
+                yield what, mask
+                among = among & ~blocked
+
+    def _weight(self, pod: Pod) -> Floats:
+        weight = self.ask(pod)
+        weight[: len(SCORED)] += self._unrequested(pod)
+        return weight
+
+    def _unrequested(self, pod: Pod) -> Floats:
+        spec, extra = pod.spec, np.zeros(len(SCORED))
+        if not all(CPU in one.requests and MEMORY in one.requests for one in spec.containers):
+            assumed = spec.charge(
+                [{**STAND_INS, **one.requests} for one in spec.containers], spec.pod_requests
+            )
+            extra += (self.table.vector(assumed) - self.table.vector(spec.requests))[: len(SCORED)]
+        return extra
+
+    def _seat(self, seat: Seat) -> None:
+        self.seats[seat.pod.id] = seat
+        self._on.setdefault(seat.node, {})[seat.pod.id] = seat.pod
+        self._charge(seat, 1)
+
+    def _charge(self, seat: Seat, sign: int) -> None:
+        self.table.used[seat.slot, : len(seat.ask)] += sign * seat.ask
+        self.table.unrequested[seat.slot] += sign * seat.unrequested
+        self.census.count(seat.pod, seat.slot, sign)
