@@ -28,6 +28,13 @@ def replay(
         str | None,
         typer.Option(metavar="LOAD", help="The load that one replica carries.", show_default="the source's"),
     ] = None,
+    slo: Annotated[
+        str | None,
+        typer.Option(metavar="p99=300ms", help="The response time to keep. Capacity follows from it."),
+    ] = None,
+    service_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long one request takes when it does not wait.")
+    ] = None,
     hpa_target: Annotated[
         str | None, typer.Option(metavar="SHARE", help="Your HPA's target utilisation.", show_default="65%")
     ] = None,
@@ -78,6 +85,8 @@ def replay(
                 risk=risk,
                 startup=startup,
                 capacity=capacity,
+                slo=slo,
+                service_time=service_time,
                 settings=settings,
                 compare=not decisions or json or bool(report) or len(policy or ()) > 1,
                 curves=bool(report),

@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from foresail.jobs.parallel import Progress, in_parallel
-from foresail.jobs.replay_workload import STEERED, NoCapacityError, Request, WorkloadReplay, replay_workload
-from foresail.model.history import History
+from foresail.jobs.replay_group import Member, grouped, replay_group
+from foresail.jobs.replay_workload import STEERED, Request, WorkloadReplay
 from foresail.scale.registry import find_policy
+from foresail.scale.slo import NoCapacityError
 from foresail.settings import Settings
 from foresail.simulate.outcome import Outcome
 from foresail.sources.models import with_store
@@ -50,6 +52,8 @@ def replay(
     risk: str | float | None = None,
     startup: str | float | None = None,
     capacity: str | float | None = None,
+    slo: str | None = None,
+    service_time: str | float | None = None,
     settings: Settings | None = None,
     compare: bool = True,
     curves: bool = False,
@@ -61,19 +65,22 @@ def replay(
 
     `compare` adds the HPA as configured, the HPA tuned to the risk, and perfect foresight. `curves` also
     tries other risks and targets. `guards` puts published policies under the guards, as they would be live.
+    `slo`, such as "p99=300ms", decides capacity: by `service_time`, or else from recorded latency.
     `each` is handed every workload as it is finished. The result then drops their timelines, so that
     memory does not grow with the fleet.
     """
     settings = with_store(settings or Settings()).override(
-        risk=risk, scale={"startup": startup, "capacity": capacity}
+        risk=risk, scale={"startup": startup, "capacity": capacity, "slo": slo, "service_time": service_time}
     )
     for name in set(policies) - STEERED.keys():
         find_policy(name)
     opened = open_source(source)
-    histories = opened.read(["load"], [*OPTIONAL_COLUMNS, *_metrics_named(settings)])
-    work = functools.partial(_replay_one, settings, Request(tuple(policies), compare, curves, guards))
+    histories = opened.read(["load"], [*OPTIONAL_COLUMNS, *_keys_under(settings, "hpa", "metrics")])
+    members = (Member(history, settings.of(history.name, history.found)) for history in histories)
+    work = functools.partial(replay_group, Request(tuple(policies), compare, curves, guards))
+    groups = in_parallel(work, grouped(members, _keys_under(settings, "calls")), len(histories))
     workloads, skipped, names = [], {}, []
-    for name, result in in_parallel(work, histories, len(histories), progress):
+    for name, result in chain.from_iterable(group.items() for group in groups):
         names.append(name)
         if isinstance(result, NoCapacityError):
             skipped[name] = result
@@ -82,24 +89,17 @@ def replay(
             workloads.append(replace(result, timeline=None))
         else:
             workloads.append(result)
+        if progress:
+            progress(len(names), len(histories))
     if not workloads:
         raise next(iter(skipped.values()))
     notes = [*opened.notes, *settings.unused(names)]
     return Replay(opened.title, workloads, {name: str(error) for name, error in skipped.items()}, notes)
 
 
-def _replay_one(
-    settings: Settings, request: Request, history: History
-) -> tuple[str, WorkloadReplay | NoCapacityError]:
-    try:
-        return history.name, replay_workload(history, settings.of(history.name, history.found), request)
-    except NoCapacityError as error:
-        return history.name, error
-
-
-def _metrics_named(settings: Settings) -> list[str]:
-    """The other columns that some workload's HPA scales on."""
-    trees = (settings.defaults, settings.overrides, *settings.workloads.values())
-    return sorted(
-        {name for tree in trees for name in tree.get("scale", {}).get("hpa", {}).get("metrics", {})}
-    )
+def _keys_under(settings: Settings, *path: str) -> list[str]:
+    """The keys that any workload has at this place under `scale`."""
+    trees = [settings.defaults, settings.overrides, *settings.workloads.values()]
+    for key in ("scale", *path):
+        trees = [tree.get(key, {}) for tree in trees]
+    return sorted({name for tree in trees for name in tree})

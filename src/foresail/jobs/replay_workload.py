@@ -1,7 +1,7 @@
 """One workload's history under each policy."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,16 +11,19 @@ from foresail.model.errors import InputError
 from foresail.model.history import Floats, History, carry_forward
 from foresail.scale.demand import demand_of
 from foresail.scale.hpa import LOOSENED_TARGET
-from foresail.scale.policy import Context
+from foresail.scale.policy import Context, State
 from foresail.scale.registry import find_policy
 from foresail.scale.scaler import Decisions
+from foresail.scale.slo import Basis, fit_capacity
 from foresail.settings import WorkloadSettings
 from foresail.simulate.incidents import Incident, worst_incidents
+from foresail.simulate.loop import SIMULATED, close_loop, needs_closed_loop
 from foresail.simulate.outcome import Outcome, Trial
+from foresail.simulate.response import Callees, Responsiveness, Service
 from foresail.simulate.tuning import BEHAVIOURS, HpaTuner, Tuning
 from foresail.simulate.verdict import Verdict, weigh
 
-HPA, TUNED, RECORDED, FORESIGHT = "hpa", "tuned hpa", "recorded", "foresight"
+HPA, PID, TUNED, RECORDED, FORESIGHT = "hpa", "pid", "tuned hpa", "recorded", "foresight"
 STEERED = {"steer-up": False, "steer-full": True}
 """An HPA whose minimum follows the workload's policy, and whether its target is loosened to the capacity."""
 _CURVE_RISKS = (0.1, 0.3, 3)
@@ -45,6 +48,16 @@ class Timeline:
     decisions: Decisions
     """Those of the first policy."""
     replicas: Mapping[str, Floats]
+    services: Mapping[str, Service] = field(default_factory=dict)
+    """How it responded under each policy, if response times were simulated."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    load: float
+    """What one replica carries, at the end of the history."""
+    basis: Basis
+    notes: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -66,76 +79,125 @@ class WorkloadReplay:
     outcomes: Mapping[str, Outcome]
     remarks: Sequence[str]
     timeline: Timeline | None
+    capacity: Capacity
     incidents: Sequence[Incident] = ()
     verdict: Verdict | None = None
     tuning: Tuning | None = None
     match: Match | None = None
     curves: Mapping[str, Mapping[str, Outcome]] = field(default_factory=dict)
     """For each policy, its outcome under other risks or targets."""
+    responses: Mapping[str, Responsiveness] = field(default_factory=dict)
+    """Simulated given an SLO, a service time, calls, or a policy that follows latency."""
 
     @property
     def outcome(self) -> Outcome:
         return self.outcomes[self.policy]
 
 
-def replay_workload(history: History, settings: WorkloadSettings, request: Request) -> WorkloadReplay:
-    history = with_capacity(history, settings)
-    context = Context(settings.scale, settings.risk, history.step, settings.forecast)
+@dataclass(frozen=True)
+class Peers:
+    """What a workload's replay takes from those that it is replayed with."""
+
+    callees: Sequence[tuple[float, WorkloadReplay]] = ()
+    pid: Callable[[bool], Mapping[str, tuple[State, Decisions]]] | None = None
+    """The run of the controllers that go through time together, with or without the guards."""
+    linked: bool = False
+
+    def under(self, policy: str, *, first: bool) -> Callees:
+        """The callees under this policy. A first policy meets theirs, as does one that they lack."""
+        ran = [(times, one.policy, one.timeline.services) for times, one in self.callees if one.timeline]
+        return [(times, runs[own if first or policy not in runs else policy]) for times, own, runs in ran]
+
+
+ALONE = Peers()
+
+
+def replay_workload(
+    history: History, settings: WorkloadSettings, request: Request, peers: Peers = ALONE
+) -> WorkloadReplay:
+    fit = fit_capacity(history, settings.scale)
+    history, context = fit.history, Context(settings.scale, settings.risk, history.step, settings.forecast)
     trial = Trial(demand_of(history), history.step, context.lag)
     names = list(dict.fromkeys([*(request.policies or [settings.scale.policy]), *[HPA] * request.compare]))
-    runs = {name: run_policy(name, history, settings, request.guards) for name in names}
+    runs = {
+        name: run_policy(name, history, settings, request.guards, peers, first=name == names[0])
+        for name in names
+    }
     decisions, remarks = runs[names[0]]
     replicas = {name: run.replicas for name, (run, _) in runs.items()}
-    if history.labels.get("capacity_basis") == "assumed" and not settings.scale.capacity:
+    if history.labels.get("capacity_basis") == "assumed":
         remarks.append("its capacity is assumed from its CPU request")
     outcomes = {name: trial.judge(counts) for name, counts in replicas.items()}
     timeline = Timeline(history, trial, decisions, replicas)
-    result = WorkloadReplay(history.name, settings, history.step, names[0], outcomes, remarks, timeline)
+    capacity = Capacity(float(history["capacity"][-1]), fit.basis, fit.notes)
+    result = WorkloadReplay(
+        history.name, settings, history.step, names[0], outcomes, remarks, timeline, capacity
+    )
     if not result.outcome.hours:
-        return replace(result, verdict=Verdict("too little data", "no load was measured after the warm-up"))
-    result = replace(result, incidents=worst_incidents(trial, decisions, history.start))
-    return _compare(result, timeline, context, request) if request.compare else result
+        result = replace(result, verdict=Verdict("too little data", "no load was measured after the warm-up"))
+    else:
+        result = replace(result, incidents=worst_incidents(trial, decisions, history.start))
+        result = _compare(result, timeline, context, request) if request.compare else result
+    closed = any(needs_closed_loop(run.policy) for run, _ in runs.values())
+    wanted = closed or peers.linked or settings.scale.slo or settings.scale.service_time
+    return _with_responses(result, peers) if wanted else result
 
 
 def with_capacity(history: History, settings: WorkloadSettings) -> History:
-    """With a capacity for each row: the one that was set, or else the latest that history gives."""
-    if settings.scale.capacity:
-        return history.with_columns(capacity=np.full(len(history), settings.scale.capacity))
-    capacity = history.columns.get("capacity", np.zeros(1))
-    if not (capacity > 0).any():
-        raise NoCapacityError(
-            f"{history.name} has no capacity, the load that one replica carries. "
-            "Give --capacity, a 'capacity' column, or scale.capacity in foresail.yaml."
-        )
-    return history.with_columns(capacity=carry_forward(np.where(capacity > 0, capacity, np.nan)))
-
-
-class NoCapacityError(InputError):
-    """A workload cannot be replayed, though others in its fleet may be."""
+    """With a capacity for each row. Raises `NoCapacityError`."""
+    return fit_capacity(history, settings.scale).history
 
 
 def run_policy(
-    name: str, history: History, settings: WorkloadSettings, guards: bool = False
+    name: str,
+    history: History,
+    settings: WorkloadSettings,
+    guards: bool = False,
+    peers: Peers = ALONE,
+    *,
+    first: bool = True,
 ) -> tuple[Decisions, list[str]]:
-    """A policy's decisions, and what it has to say of its footing."""
+    """A policy's decisions on a history from `with_capacity`, and what it has to say of its footing."""
     if name in STEERED:
-        return _steer(history, settings, loosen=STEERED[name])
+        steering, remarks = run_policy(settings.scale.policy, history, settings, True, peers, first=first)
+        return _steer(steering, history, settings, loosen=STEERED[name]), remarks
     decider = Decider(settings, history.step, name, guarded=guards or None)
     policy = decider.scaler.policy
-    if missing := [column for column in policy.columns if column not in history]:
+    if missing := [column for column in policy.columns if column not in (*history.columns, *SIMULATED)]:
         raise InputError(f"{history.name} has no '{missing[0]}' column, which {name} needs. Add it.")
-    state, decisions = decider.replay(history)
+    if name == HPA:
+        history = history.with_columns(capacity=history["nominal"])
+    if name == PID and peers.pid:
+        state, decisions = peers.pid(guards)[history.name]
+    elif needs_closed_loop(policy):
+        state, decisions = close_loop(decider.scaler, history, peers.under(name, first=first))
+    else:
+        state, decisions = decider.replay(history)
     return decisions, policy.remarks(state)
 
 
-def _steer(history: History, settings: WorkloadSettings, *, loosen: bool) -> tuple[Decisions, list[str]]:
-    steering, remarks = run_policy(settings.scale.policy, history, settings, guards=True)
+def _with_responses(result: WorkloadReplay, peers: Peers) -> WorkloadReplay:
+    timeline = result.timeline
+    assert timeline
+    trial, scale = timeline.trial, result.settings.scale
+    services = {
+        name: Service(
+            timeline.history, scale, trial.serving(counts), peers.under(name, first=name == result.policy)
+        )
+        for name, counts in timeline.replicas.items()
+    }
+    responses = {name: judged for name, one in services.items() if (judged := one.judge(trial.first))}
+    return replace(result, responses=responses, timeline=replace(timeline, services=services))
+
+
+def _steer(steering: Decisions, history: History, settings: WorkloadSettings, *, loosen: bool) -> Decisions:
     if loosen:
+        history = history.with_columns(nominal=history["capacity"])
         hpa = settings.scale.hpa.model_copy(
             update={"target": LOOSENED_TARGET, "request": None, "average": None}
         )
         settings = settings.model_copy(update={"scale": settings.scale.model_copy(update={"hpa": hpa})})
-    return run_policy(HPA, history.with_columns(min_replicas=steering.replicas), settings)[0], remarks
+    return run_policy(HPA, history.with_columns(min_replicas=steering.replicas), settings)[0]
 
 
 def _compare(

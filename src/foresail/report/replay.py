@@ -15,6 +15,7 @@ from foresail.report.document import Block, Cell, Detail, Document, Figure, Figu
 from foresail.report.outputs import timed_rows
 from foresail.report.replay_detail import OUTCOME_COLUMNS, outcome_cells, overload_cell
 from foresail.report.replay_notes import notes
+from foresail.report.replay_response import fleet_tables
 from foresail.report.wording import counted
 from foresail.simulate.outcome import Outcome
 from foresail.simulate.verdict import Advice
@@ -23,7 +24,8 @@ _TONES: dict[Advice, Tone] = {"switch": "good", "raise the maximum": "bad", "too
 
 
 def document(replay: Replay, details: Mapping[str, Sequence[Block]] | None = None) -> Document:
-    blocks = [*_summary(replay), _workloads(replay), *_tunings(replay), *notes(replay)]
+    blocks = [*_summary(replay), _workloads(replay), *fleet_tables(replay.workloads)]
+    blocks += [*_tunings(replay), *notes(replay)]
     parts = [Detail(name, partial(list, part)) for name, part in (details or {}).items()]
     subtitle = f"{counted(len(replay.workloads), 'workload')} from {replay.source}"
     return Document("foresail replay", subtitle, blocks, parts)
@@ -57,6 +59,8 @@ def _workload_json(one: WorkloadReplay) -> dict[str, Any]:
         "risk": one.settings.risk,
         "step": one.step,
         "outcomes": {name: _figures(each, _monthly_cost([one], name)) for name, each in one.outcomes.items()},
+        "capacity": one.capacity,
+        "responses": one.responses,
         "verdict": one.verdict,
         "tuned_hpa": one.tuning,
         "hpa_against_recorded": one.match,
@@ -107,7 +111,7 @@ def _summary(replay: Replay) -> Iterator[Block]:
         figures.append(Figure("Worth switching", f"{advice['switch']} of {advice.total()}", rest))
     yield Figures(figures)
     costs = {policy: _monthly_cost(scored, policy) for policy in totals}
-    rows = [
+    rows: list[list[Cell | str]] = [
         [
             policy,
             *outcome_cells(total, max(risks)),

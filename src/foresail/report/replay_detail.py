@@ -7,6 +7,7 @@ from foresail.jobs.replay_workload import FORESIGHT, HPA, RECORDED, TUNED, Timel
 from foresail.model.units import format_duration, format_risk, format_share
 from foresail.report import charts
 from foresail.report.document import Block, Cell, Chart, Note, Table, Trace
+from foresail.report.replay_response import response_blocks
 from foresail.simulate.outcome import Outcome
 
 OUTCOME_COLUMNS = ("replica-hours", "idle", "time overloaded", "load unserved", "pod starts")
@@ -24,11 +25,13 @@ def detail(workload: WorkloadReplay) -> list[Block]:
     blocks.append(_over_time(workload.timeline, workload.policy, colours))
     if not workload.outcome.hours:
         return blocks
-    rows = [[name, *outcome_cells(outcome, risk)] for name, outcome in workload.outcomes.items()]
+    rows: list[list[Cell | str]] = [
+        [name, *outcome_cells(outcome, risk)] for name, outcome in workload.outcomes.items()
+    ]
     blocks.append(Table(f"Each policy, at a risk of {format_risk(risk)}", ["policy", *OUTCOME_COLUMNS], rows))
     if workload.tuning:
         blocks.append(Note(f"The tuned HPA: {workload.tuning}."))
-    blocks.append(_cost_against_risk(workload, colours))
+    blocks += [*response_blocks(workload, colours), _cost_against_risk(workload, colours)]
     return [*blocks, _incidents(workload) if workload.incidents else Note("It was never overloaded.", "good")]
 
 

@@ -8,6 +8,7 @@ from foresail.jobs.replay import Replay
 from foresail.jobs.replay_workload import WorkloadReplay
 from foresail.model.units import MINUTE, format_duration, format_share
 from foresail.report.document import Note
+from foresail.report.replay_response import response_notes
 from foresail.report.wording import some
 from foresail.simulate.outcome import WARM_UP
 
@@ -31,6 +32,7 @@ def notes(replay: Replay) -> Iterator[Note]:
             "simulated HPA, which really looks every 15 s. Use steps of a minute or less.",
             "warn",
         )
+    yield from response_notes(replay.workloads)
     yield from _of_the_hpas([one for one in replay.scored if one.tuning])
     yield Note(
         f"The first {format_duration(WARM_UP)} are a warm-up and are not scored; "
@@ -50,7 +52,11 @@ def _of_the_hpas(compared: Sequence[WorkloadReplay]) -> Iterator[Note]:
     if unset:
         who = "Your HPA" if len(unset) == len(compared) else f"{some([one.name for one in unset])}: the HPA"
         target = format_share(unset[0].settings.scale.hpa.target)
-        yield Note(f"{who} is taken to aim at {target} of capacity. Give --hpa-target if it does not.")
+        moved = any(one.capacity.basis not in ("stated", "given") for one in unset)
+        whole = (
+            "capacity as it would be without the SLO" if moved and unset[0].settings.scale.slo else "capacity"
+        )
+        yield Note(f"{who} is taken to aim at {target} of {whole}. Give --hpa-target if it does not.")
     if compared:
         yield Note(
             "The tuned HPA had its target, bounds, window and tolerance chosen for each workload with "

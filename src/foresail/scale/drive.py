@@ -46,11 +46,10 @@ def drive(
         unmeasured = observed[t, UNMEASURED] if observed[t, UNMEASURED] > 0 else 0.0
         correct(coming, observed[t, CURRENT], observed[t, READY])
         if math.isnan(coming[-1]):
-            # A replay starts from what the first known load needs.
             if math.isnan(demand):
                 trail[t, REPLICAS], trail[t, PROPOSED], trail[t, REASON] = rules.least, rules.least, -1
                 continue
-            correct(coming, min(max(np.ceil(demand), rules.least), rules.most), math.nan)
+            correct(coming, first_count(rules, demand), math.nan)
         current = coming[-1]
         serving = coming[0] if math.isnan(observed[t, READY]) else min(observed[t, READY], current)
         proposed, reason = propose(
@@ -71,10 +70,17 @@ def drive(
         )
         proposed = current if math.isnan(proposed) else np.ceil(proposed)
         partial, held = unmeasured > 0 or observed[t, PARTIAL] > 0, observed[t, HELD] > 0
-        replicas, marks = guard(rules, watch, proposed, current, demand, partial, held)
+        time, missing = observed[t, TIME], unmeasured / max(serving, 1.0)
+        replicas, marks = guard(rules, watch, time, proposed, current, demand, missing, partial, held)
         ask(coming, replicas)
         trail[t, REPLICAS], trail[t, PROPOSED] = replicas, proposed
         trail[t, REASON], trail[t, MARKS] = reason, marks
+
+
+@row_kernel
+def first_count(rules: Rules, demand: float) -> float:
+    """A replay starts from what the first known load needs."""
+    return float(min(max(np.ceil(demand), rules.least), rules.most))
 
 
 @functools.cache

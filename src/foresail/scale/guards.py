@@ -9,11 +9,14 @@ import numpy as np
 from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats
 from foresail.model.units import MINUTE, format_duration, format_share
+from foresail.scale.fallback import empty_past, recall
 from foresail.scale.policy import Context, State
 from foresail.scale.settings import MOST_REPLICAS, ScaleSettings
 from foresail.scale.window import empty_window, slide_max
 
-NEED, WINDOW, GROWTH, SHRINK, BLIND, RECOVERING, HELD, MINIMUM, MAXIMUM, PAUSED = (1 << n for n in range(10))
+NEED, PAST, WINDOW, GROWTH, SHRINK, BLIND, RECOVERING, HELD, MINIMUM, MAXIMUM, PAUSED = (
+    1 << n for n in range(11)
+)
 
 
 class Rules(NamedTuple):
@@ -36,6 +39,7 @@ class Watch(NamedTuple):
     lowest: Floats
     whole: Floats
     """One number: the rows in a row that had all their metrics."""
+    past: Floats
 
 
 def rules_for(context: Context, guarded: bool) -> Rules:
@@ -50,18 +54,31 @@ def rules_for(context: Context, guarded: bool) -> Rules:
 def start_watch(context: Context) -> State:
     spans = context.settings.shrink_window, MINUTE, MINUTE
     windows = [empty_window(context.rows(span)) for span in spans]
-    return dict(zip(Watch._fields, (*windows, np.zeros(1)), strict=True))
+    return dict(zip(Watch._fields, (*windows, np.zeros(1), empty_past(context)), strict=True))
 
 
 @row_kernel
 def guard(
-    rules: Rules, watch: Watch, count: float, current: float, demand: float, partial: bool, held: bool
+    rules: Rules,
+    watch: Watch,
+    time: float,
+    count: float,
+    current: float,
+    demand: float,
+    missing: float,
+    partial: bool,
+    held: bool,
 ) -> tuple[float, int]:
-    """The count to ask for, and the marks of the guards that changed it. Later guards outrank earlier."""
+    """The count to ask for, and the marks of the guards that changed it. Later guards outrank earlier.
+
+    `missing` is the share of replicas without a sample. `partial` says that the load is only a lower bound.
+    """
     marks = 0
     if rules.guarded:
         if demand > count:
             count, marks = np.ceil(demand), NEED
+        past = recall(watch.past, time, count, math.isnan(demand) or missing >= 0.5)
+        count, marks = _at_least(count, past, marks, PAST)
         count, marks = _at_least(count, slide_max(watch.wanted, count), marks, WINDOW)
         if rules.growth < math.inf:
             lowest = -slide_max(watch.lowest, -current)
@@ -98,6 +115,7 @@ def explain_marks(marks: int, demand: float, settings: ScaleSettings) -> Iterato
     recovery = format_duration(settings.recovery)
     reasons = {
         NEED: f"the measured load needs {np.ceil(demand):.0f}",
+        PAST: "metrics have long been missing, so the count follows the same time a day and a week ago",
         WINDOW: f"keeping the highest count of the last {format_duration(settings.shrink_window)}",
         GROWTH: f"adding at most {format_share(settings.max_growth or 0)} a minute",
         SHRINK: f"removing at most {format_share(settings.max_shrink or 0)} a minute",

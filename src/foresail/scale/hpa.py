@@ -18,9 +18,9 @@ from foresail.scale.window import empty_window, slide_max
 LOOSENED_TARGET = 1.0
 """The share of capacity that a fully steered HPA aims at. A lower one would hold replicas that are let go."""
 
-_ON_TARGET, _OFF_TARGET, _STABILISED, _RATE_LIMITED, _FAILED, _OTHER_METRIC, _STEERED = range(7)
+_ON_TARGET, _OFF_TARGET, _STABILISED, _RATE_LIMITED, _FAILED, OTHER_METRIC, _STEERED = range(7)
 _TOLERANCE_UP, _TOLERANCE_DOWN, _LEAST, _MOST, _UP_WINDOW, _MOVES, _RATES = range(7)
-_FLOOR, _USAGE, _TARGET, _OTHERS = range(4)
+_FLOOR, USAGE, TARGET, _OTHERS = range(4)
 _DOWN_WINDOW = 1  # memory[0] says whether the windows have been seeded
 
 
@@ -62,10 +62,10 @@ class Hpa(Policy):
         inputs = np.empty((len(demand), _OTHERS + len(hpa.metrics)))
         inputs[:, _FLOOR] = block.columns.get("min_replicas", 0)
         unit = hpa.average or hpa.request
-        inputs[:, _USAGE] = 100 * (
+        inputs[:, USAGE] = 100 * (
             np.where(np.isnan(demand), np.nan, block["load"] / unit) if unit else demand
         )
-        inputs[:, _TARGET] = math.nan if hpa.average else round(100 * hpa.target, 9)
+        inputs[:, TARGET] = math.nan if hpa.average else round(100 * hpa.target, 9)
         for column, (name, target) in enumerate(hpa.metrics.items(), start=_OTHERS):
             inputs[:, column] = 100 * block[name] / target
         return inputs
@@ -109,7 +109,7 @@ class Hpa(Policy):
 def _largest_proposal(step: Step, current: float) -> tuple[float, int]:
     """The largest of the metrics' proposals. A failed metric blocks only shrinking."""
     inputs = step.inputs
-    proposal, ratio = _proposal(step, current, inputs[_USAGE], inputs[_TARGET])
+    proposal, ratio = _proposal(step, current, inputs[USAGE], inputs[TARGET])
     step.evidence[0] = ratio
     failed, reason = math.isnan(proposal), _ON_TARGET if proposal == current else _OFF_TARGET
     for column in range(_OTHERS, len(inputs)):
@@ -117,7 +117,7 @@ def _largest_proposal(step: Step, current: float) -> tuple[float, int]:
         if math.isnan(other):
             failed = True
         elif not other <= proposal:
-            proposal, reason = other, _OTHER_METRIC
+            proposal, reason = other, OTHER_METRIC
     return (current, _FAILED) if failed and not proposal >= current else (proposal, reason)
 
 

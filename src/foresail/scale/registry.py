@@ -12,6 +12,11 @@ BUILT_IN = {
     "auto": "foresail.scale.auto:Auto",
     "hpa": "foresail.scale.hpa:Hpa",
     "fixed": "foresail.scale.fixed:Fixed",
+    "threshold": "foresail.scale.threshold:Threshold",
+    "dma": "foresail.scale.dma:Dma",
+    "dsp": "foresail.scale.dsp:Dsp",
+    "queue": "foresail.scale.queue:QueuePolicy",
+    "pid": "foresail.scale.pid:Pid",
 }
 
 

@@ -5,11 +5,14 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from foresail.model.section import Duration, Quantity, Section, Share
-from foresail.model.units import DAY, HOUR, MINUTE
+from foresail.model.units import DAY, HOUR, MINUTE, WEEK
+from foresail.scale.slo_target import SloText
 
 MOST_REPLICAS = 2**31 - 1  # what Kubernetes can store
 Count = Annotated[int, Field(ge=1, le=MOST_REPLICAS)]
 Positive = Annotated[Quantity, Field(gt=0)]
+Moment = Annotated[Duration, Field(ge=1e-6, le=DAY)]
+Gain = Annotated[float, Field(ge=0, le=1000)]
 
 
 class HpaRate(Section):
@@ -56,6 +59,92 @@ class HpaSettings(Section):
     behavior: HpaBehavior | None = None
 
 
+class ThresholdSettings(Section):
+    """The policies `threshold` and `dma`."""
+
+    high: Moment = 0.9
+    """A response time above this adds replicas."""
+    low: Moment = 0.2
+    """A response time below this removes one."""
+    grow: Annotated[Count, Field(le=10_000)] | Literal["need"] = 1
+    """The replicas to add at a time, or `need` for as many as the load lacks."""
+    cooldown: Annotated[Duration, Field(le=DAY)] | None = None
+    """The rest after each change. By default, the start-up time."""
+    lead: Annotated[Count, Field(le=10_000)] = 1
+    """T: how many rows ahead `dma` forecasts. Its averages are set under `forecast.dma`."""
+    shrink_on: Literal["either", "both"] = "either"
+    """Whether `dma` needs one of the measured and forecast times to be low, or both."""
+
+    @model_validator(mode="after")
+    def _thresholds_are_in_order(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"low ({self.low:g} s) must be below high ({self.high:g} s). Set both.")
+        return self
+
+
+class DspSettings(Section):
+    """The policy `dsp`. Its target and behaviour are those of `hpa`, and its forecast is `forecast.dsp`."""
+
+    ahead: Annotated[Duration, Field(le=DAY)] | None = None
+    """The highest load predicted within this time counts. By default, the start-up time."""
+
+
+class QueueSettings(Section):
+    """The policy `queue`."""
+
+    forecaster: str = "tcn"
+    """The model that predicts the next row's load."""
+    period: Moment = 5 * MINUTE
+    """The period Δt over which a replica's busy time is counted."""
+    delay: Moment = 2 * MINUTE
+    """A replica's busy time in one period must stay under this."""
+    cluster_cpu: Positive | None = None
+    """With `container_cpu`, it limits the count to what the cluster holds."""
+    container_cpu: Positive | None = None
+    """The CPU of one replica."""
+
+    @model_validator(mode="after")
+    def _a_container_fits(self) -> Self:
+        if (self.cluster_cpu is None) != (self.container_cpu is None):
+            raise ValueError("cluster_cpu and container_cpu go together. Set both or neither.")
+        if (self.container_cpu or 0) > (self.cluster_cpu or 0):
+            raise ValueError("container_cpu is above cluster_cpu, so no replica fits. Correct one of them.")
+        return self
+
+
+class PidSettings(Section):
+    """The policy `pid`."""
+
+    mode: Literal["one-for-each", "one-for-all"] = "one-for-each"
+    """Whether it follows the workload's own run-queue latency, or the mean of all in `one-for-all`."""
+    target: Moment = 0.015
+    """The P95 run-queue latency to hold."""
+    interval: Moment = MINUTE
+    """How often it acts, on the mean since it last did."""
+    band: Annotated[Share, Field(lt=1)] = 0.2
+    """Within this share of the target, nothing changes."""
+    step: Annotated[Share, Field(le=1)] = 0.1
+    """The share of replicas added or removed at a time, and at least one."""
+    gains: tuple[Gain, Gain, Gain] = (1 / 3, 1 / 3, 1 / 3)
+    """kP, kI and kD at the start."""
+    max_gain: Gain = 10
+    """No gain is tuned past this."""
+    tuning: Annotated[Share, Field(lt=1)] = 0.1
+    """The share by which a gain is raised or lowered."""
+    samples: int = Field(10, ge=3, le=1000)
+    """How many samples are searched for noise."""
+    noise: Count = 3
+    """This many turns of the error within those samples lower kD."""
+    far: Share = 0.5
+    """An error above this raises kP and kI."""
+    threshold: Gain = 0.2
+    """The output must pass this for the count to change."""
+    windup: Gain = 1
+    """The bound on the sum of errors."""
+    room: Count | None = None
+    """In a replay, the replicas that all workloads with this setting may hold together."""
+
+
 class ScaleSettings(Section):
     """How a workload's replicas are chosen."""
 
@@ -63,6 +152,20 @@ class ScaleSettings(Section):
     """A built-in policy, or one that a package registers under `foresail.policies`."""
     capacity: Positive | None = None
     """The load that one replica carries within the SLO. It replaces a `capacity` column."""
+    slo: SloText | None = None
+    """The response time to keep, such as `p99=300ms` or `mean=1s`. Capacity follows from it, unless stated."""
+    service_time: Moment | None = None
+    """The mean time that one request takes when it does not wait, without its calls to other workloads."""
+    variation: Annotated[float, Field(ge=0, le=4)] = 0.5
+    """The service time's standard deviation over its mean: 0 is constant, 1 exponential."""
+    workers: Annotated[int, Field(ge=1, le=10_000)] = 1
+    """The requests that one replica serves at once."""
+    saturation: Positive | None = None
+    """The load that keeps one replica fully busy."""
+    timeout: Moment | None = None
+    """In a replay, the longest that a request waits. By default, a minute or 100 service times if longer."""
+    calls: dict[str, Annotated[float, Field(gt=0, le=1000)]] = Field(default_factory=dict)
+    """The workloads that a request calls, one after another, and how many times each."""
     startup: Annotated[Duration, Field(le=6 * HOUR)] = 5 * MINUTE
     """The time from asking for a replica until it serves."""
     min: Count = 1
@@ -73,6 +176,8 @@ class ScaleSettings(Section):
     """The highest count wanted in this time is kept."""
     recovery: Annotated[Duration, Field(le=DAY)] = 5 * MINUTE
     """After a start or a gap, nothing is removed until metrics have been whole for this long."""
+    fallback_after: Annotated[Duration, Field(le=WEEK)] = 10 * MINUTE
+    """When metrics have been missing this long, grow to the count of a day or a week ago."""
     max_growth: Share | None = None
     """The share of replicas that may be added in a minute, and at least one replica."""
     max_shrink: Annotated[Share, Field(le=1)] | None = None
@@ -82,6 +187,10 @@ class ScaleSettings(Section):
     replicas: Count | None = None
     """The count that `fixed` holds. By default, `max`, or else the count that it finds."""
     hpa: HpaSettings = HpaSettings()
+    threshold: ThresholdSettings = ThresholdSettings()
+    dsp: DspSettings = DspSettings()
+    queue: QueueSettings = QueueSettings()
+    pid: PidSettings = PidSettings()
     options: dict[str, float | str] = Field(default_factory=dict)
     """Passed to a plugged-in policy."""
 

@@ -1,0 +1,108 @@
+"""Closed-loop replay: a policy is shown the latencies that its own earlier decisions led to."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numba.extending import is_jitted
+
+from foresail.model.compiled import row_kernel
+from foresail.model.history import Floats, History
+from foresail.scale import drive
+from foresail.scale.drive import DEMAND, LATENCY, Machine, Pointer, Propose, first_count
+from foresail.scale.policy import Policy, State
+from foresail.scale.scaler import Decisions, Scaler
+from foresail.simulate.replica import (
+    CARRIED,
+    COLUMNS,
+    RUN_QUEUE,
+    TAIL,
+    Replica,
+    add_calls,
+    replica_for,
+    serve,
+)
+from foresail.simulate.response import Callees, quantile_of, time_in_calls, work_of
+
+SIMULATED = ("latency", "run_queue")
+"""Recorded values of these columns belong to the replicas that really ran, so a replay never uses them."""
+SCRATCH = CARRIED + COLUMNS
+pointer = functools.cache(Pointer)
+
+
+def needs_closed_loop(policy: Policy) -> bool:
+    return any(column in policy.columns for column in SIMULATED)
+
+
+class Rows(NamedTuple):
+    work: Floats
+    calls: Floats
+    observed: Floats
+    inputs: Floats
+    trail: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """One workload, ready to be run."""
+
+    scaler: Scaler
+    state: State
+    replica: Replica
+    rows: Rows
+
+    @classmethod
+    def open(cls, scaler: Scaler, history: History, callees: Callees = ()) -> Self:
+        settings, state = scaler.context.settings, scaler.start()
+        history = history.with_columns(**dict.fromkeys(SIMULATED, np.full(len(history), math.nan)))
+        observed, quantile = scaler.observe(history), quantile_of(settings)
+        inputs = np.ascontiguousarray(
+            scaler.policy.prepare(state, history, observed[:, DEMAND].copy()), float
+        )
+        calls, trail = time_in_calls(history, callees, quantile), np.zeros((len(history), drive.TRAIL))
+        rows = Rows(work_of(history), calls, observed, inputs, trail)
+        return cls(scaler, state, replica_for(settings, history.step, quantile), rows)
+
+    @property
+    def result(self) -> tuple[State, Decisions]:
+        return self.state, Decisions(
+            self.scaler.policy, self.rows.observed[:, DEMAND].copy(), self.rows.trail
+        )
+
+
+def close_loop(scaler: Scaler, history: History, callees: Callees = ()) -> tuple[State, Decisions]:
+    """Replay a history that has `load`, `capacity` and `saturation`."""
+    loop, propose = Loop.open(scaler, history, callees), scaler.policy.propose
+    machine, rows, scratch = scaler.machine(loop.state), loop.rows, np.zeros(SCRATCH)
+    if is_jitted(propose):
+        _run(pointer(propose), machine, loop.replica, scratch, rows)
+        return loop.result
+    for t in range(len(history)):
+        sense(machine, loop.replica, scratch, rows, t)
+        drive.driver(propose)(machine, rows.observed, rows.inputs, rows.trail, t, t + 1)
+    return loop.result
+
+
+@row_kernel
+def replicas_in(machine: Machine, demand: float, rows: int) -> float:
+    """Those that will serve this many rows from now. At the first known load, what `drive` starts with."""
+    count = float(machine.coming[rows])
+    return first_count(machine.rules, demand) if math.isnan(count) and not math.isnan(demand) else count
+
+
+@row_kernel
+def sense(machine: Machine, replica: Replica, scratch: Floats, rows: Rows, t: int) -> None:
+    """Serve this row with the replicas that have started, and note the latencies for the policy to see."""
+    serving, response = replicas_in(machine, rows.observed[t, DEMAND], 0), scratch[CARRIED:]
+    serve(replica, scratch, rows.work[t], serving, response)
+    add_calls(response, rows.calls[t, 0], rows.calls[t, 1])
+    rows.observed[t, LATENCY], rows.observed[t, drive.RUN_QUEUE] = response[TAIL], response[RUN_QUEUE]
+
+
+@row_kernel
+def _run(propose: Propose, machine: Machine, replica: Replica, scratch: Floats, rows: Rows) -> None:
+    for t in range(len(rows.work)):
+        sense(machine, replica, scratch, rows, t)
+        drive.drive(propose, machine, rows.observed, rows.inputs, rows.trail, t, t + 1)

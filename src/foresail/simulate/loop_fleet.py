@@ -1,0 +1,162 @@
+"""Closed-loop replay of `pid` controllers that depend on each other, and so must go through time together.
+
+Those in `one-for-all` share a measurement. Those with a `room` share replicas, the largest output first.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from foresail.model.compiled import row_kernel
+from foresail.model.errors import InputError
+from foresail.model.history import Floats, History, Ints
+from foresail.model.units import format_duration
+from foresail.scale import drive
+from foresail.scale.drive import Machine, Propose
+from foresail.scale.guards import Rules, Watch
+from foresail.scale.pid import ROOM, SHARED, Pid, control
+from foresail.scale.pid_fleet import rank, shared_run_queue
+from foresail.scale.policy import State
+from foresail.scale.scaler import Decisions, Scaler
+from foresail.scale.settings import ScaleSettings
+from foresail.simulate.loop import SCRATCH, Loop, Rows, pointer, replicas_in, sense
+from foresail.simulate.replica import Replica
+
+_PARTS = len(Watch._fields) + 4
+
+
+class Fleet(NamedTuple):
+    """The workloads' machines and rows laid end to end, so that one compiled loop serves any number."""
+
+    rules: Floats
+    cells: Floats
+    cuts: Ints
+    """Where each array of each machine begins in `cells`."""
+    replicas: Floats
+    curves: Floats
+    rows: Rows
+    firsts: Ints
+    """Where each workload's rows begin."""
+    delays: Ints
+    """By how many rows each workload's history starts after the earliest."""
+    for_all: Floats
+    room: Floats
+
+
+def is_coupled(settings: ScaleSettings) -> bool:
+    return settings.pid.mode == "one-for-all" or settings.pid.room is not None
+
+
+def close_loops(members: Sequence[tuple[Scaler, History]]) -> list[tuple[State, Decisions]]:
+    """Replay these `pid` scalers together. Give back ends before their callers, as that order breaks ties."""
+    histories = [history for _, history in members]
+    delays, loops = _delays(histories), [Loop.open(*member) for member in members]
+    parts = [part for loop in loops for part in _arrays(loop)]
+    pids = [loop.scaler.context.settings.pid for loop in loops]
+    fleet = Fleet(
+        rules=np.array([loop.scaler.machine(loop.state).rules for loop in loops], np.float64),
+        cells=np.concatenate(parts),
+        cuts=np.cumsum([0, *map(len, parts)]),
+        replicas=np.array([loop.replica[:-1] for loop in loops]),
+        curves=np.array([loop.replica.curves for loop in loops]),
+        rows=Rows(*map(np.concatenate, zip(*(loop.rows for loop in loops), strict=True))),
+        firsts=np.cumsum([0, *map(len, histories)]),
+        delays=delays,
+        for_all=np.array([pid.mode == "one-for-all" for pid in pids], np.float64),
+        room=np.array([pid.room or math.nan for pid in pids], np.float64),
+    )
+    ticks, trial = max(delays + np.diff(fleet.firsts)), np.zeros(max(map(len, parts)))
+    _run(pointer(Pid.propose), fleet, ticks, np.zeros(len(loops)), np.zeros(len(loops), np.int64), trial)
+    for part, cells in zip(parts, np.split(fleet.cells, fleet.cuts[1:-1]), strict=True):
+        part[:] = cells
+    for loop, trail in zip(loops, np.split(fleet.rows.trail, fleet.firsts[1:-1]), strict=True):
+        loop.rows.trail[:] = trail
+    return [loop.result for loop in loops]
+
+
+def _delays(histories: Sequence[History]) -> Ints:
+    first = min(histories, key=lambda history: history.start)
+    for history in histories:
+        if history.step != first.step:
+            steps = " and ".join(f"{format_duration(one.step)} for {one.name}" for one in (first, history))
+            raise InputError(f"pid controllers that work together need one step, not {steps}. Give --step.")
+    return np.array([round((history.start - first.start) / first.step) for history in histories])
+
+
+def _arrays(loop: Loop) -> list[Floats]:
+    machine = loop.scaler.machine(loop.state)
+    return [*machine.watch, machine.coming, machine.constants, machine.memory, np.zeros(SCRATCH)]
+
+
+@row_kernel
+def _machine(fleet: Fleet, member: int) -> tuple[Machine, Floats]:
+    """The workload's machine and scratch, as `_arrays` laid them out."""
+    cells, rules, first = fleet.cells, fleet.rules[member], _PARTS * member
+    a, b, c, d, e, f, g, h, i, j = fleet.cuts[first : first + _PARTS + 1]
+    watch = Watch(cells[a:b], cells[b:c], cells[c:d], cells[d:e], cells[e:f])
+    limits = Rules(rules[0] > 0, rules[1], rules[2], rules[3], rules[4], rules[5])
+    return Machine(limits, watch, cells[f:g], cells[g:h], cells[h:i]), cells[i:j]
+
+
+@row_kernel
+def _run(propose: Propose, fleet: Fleet, ticks: int, values: Floats, order: Ints, trial: Floats) -> None:
+    rows = fleet.rows
+    for tick in range(ticks):
+        held = _sense_all(fleet, tick, values)
+        shared = shared_run_queue(values)
+        _foresee_outputs(fleet, tick, shared, trial, values)
+        rank(values, order)
+        for member in order:
+            t, machine = _row(fleet, member, tick), _machine(fleet, member)[0]
+            if t >= 0:
+                rows.inputs[t, SHARED], rows.inputs[t, ROOM] = shared, fleet.room[member] - held
+                held -= _held(fleet, member, machine, t)
+                drive.drive(propose, machine, rows.observed, rows.inputs, rows.trail, t, t + 1)
+                held += _held(fleet, member, machine, t)
+
+
+@row_kernel
+def _sense_all(fleet: Fleet, tick: int, run_queues: Floats) -> float:
+    """Serve a row of each workload. Fills in the run queues that are shared, and gives the room taken."""
+    held = 0.0
+    for member in range(len(run_queues)):
+        run_queues[member], t = math.nan, _row(fleet, member, tick)
+        if t >= 0:
+            machine, scratch = _machine(fleet, member)
+            step, residual, timeout, quantile, slice_share = fleet.replicas[member]
+            replica = Replica(step, residual, timeout, quantile, slice_share, fleet.curves[member])
+            sense(machine, replica, scratch, fleet.rows, t)
+            held += _held(fleet, member, machine, t)
+            if fleet.for_all[member]:
+                run_queues[member] = fleet.rows.observed[t, drive.RUN_QUEUE]
+    return held
+
+
+@row_kernel
+def _foresee_outputs(fleet: Fleet, tick: int, shared: float, trial: Floats, outputs: Floats) -> None:
+    """What each controller's output will be, worked out on a copy of its memory."""
+    for member in range(len(outputs)):
+        outputs[member], t, machine = 0.0, _row(fleet, member, tick), _machine(fleet, member)[0]
+        if t >= 0:
+            memory = trial[: len(machine.memory)]
+            for cell in range(len(memory)):
+                memory[cell] = machine.memory[cell]
+            outputs[member] = control(
+                machine.constants, memory, fleet.rows.observed[t, drive.RUN_QUEUE], shared
+            )[1]
+
+
+@row_kernel
+def _row(fleet: Fleet, member: int, tick: int) -> int:
+    """This workload's row at this time, or -1 outside its history."""
+    row = fleet.firsts[member] + tick - fleet.delays[member]
+    return int(row) if fleet.firsts[member] <= row < fleet.firsts[member + 1] else -1
+
+
+@row_kernel
+def _held(fleet: Fleet, member: int, machine: Machine, t: int) -> float:
+    """The shared room that this workload takes."""
+    count = replicas_in(machine, fleet.rows.observed[t, drive.DEMAND], len(machine.coming) - 1)
+    return 0.0 if math.isnan(fleet.room[member] + count) else count
