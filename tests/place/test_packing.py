@@ -18,10 +18,10 @@ def problem(sizes, counts, capacities, spare=0, **options):
     return Problem(np.array(sizes), np.array(counts), np.array(capacities), spare=spare, **arrays)
 
 
-def looks(number):
-    """A clock that runs out after being read so many times, so that a test's result never depends on speed."""
+def looks(number, seconds=100.0):
+    """A clock that runs out after so many readings, so that no result depends on the machine's speed."""
     ticks = itertools.count(number, -1)
-    return lambda: 100.0 * next(ticks)
+    return lambda: seconds * next(ticks)
 
 
 def contents(problem, packing):
@@ -113,7 +113,7 @@ def test_small_problems_get_the_least_cost_and_a_true_bound(problem):
 @given(problems(items=25, count=30), st.integers(0, 200))
 def test_no_plan_breaks_a_constraint_whenever_the_time_runs_out(problem, time):
     seen = []
-    last = check(problem, solve(problem, looks(time), seen.append))
+    last = check(problem, solve(problem, looks(time, 0.001), seen.append))
     costs = [check(problem, packing).cost for packing in seen]
     assert costs == sorted(set(costs), reverse=True)
     assert all(packing.bound <= last.cost + 1e-9 and packing.cost >= last.cost for packing in seen)

@@ -38,10 +38,11 @@ class Best:
         part = self.instance.cheapen(part.trim(counts))
         self.offer(part + fill_greedily(self.instance.with_counts(counts - part.totals(len(counts)))))
 
-    def offer(self, layout: Layout) -> None:
-        """An equal plan is taken too: it gives the other methods a new place to start from."""
+    def offer(self, layout: Layout) -> bool:
+        """Whether it was taken. An equal plan is: it gives the other methods a new place to start from."""
         if (cost := self.instance.cost(layout)) <= self.cost * (1 + TOLERANCE / 2):
             self.layout, self.cost = layout, cost
+        return self.layout is layout
 
     def prove(self, bound: float) -> None:
         self.bound = max(self.bound, min(round_up(self.instance, min(bound, self.cost)), self.cost))

@@ -53,7 +53,7 @@ class Covering:
         amounts, values = np.maximum(solution.col_value, 0), np.maximum(solution.row_dual, 0)
         return Relaxed(amounts, values * self._unit, self._highs.getObjectiveValue() * self._unit)
 
-    def solve(self, seconds: float, ceiling: float) -> tuple[Ints | None, float]:
+    def solve(self, seconds: float, ceiling: float, nodes: int = 20_000) -> tuple[Ints | None, float]:
         """The best whole cover found in the time, and a cost that no cover under the ceiling beats."""
         highs, columns = self._highs, self._highs.getNumCol()
         highs.changeColsIntegrality(columns, np.arange(columns), np.ones(columns, np.uint8))
@@ -64,7 +64,7 @@ class Covering:
             "presolve": "off",
             "time_limit": max(seconds, 0.0),
         }
-        for option, value in options.items():
+        for option, value in (options | {"mip_max_nodes": nodes}).items():
             highs.setOptionValue(option, value)
         highs.run()
         if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:

@@ -6,13 +6,14 @@ import numpy as np
 
 from foresail.place.packing.best import Best, Steps
 from foresail.place.packing.covering import Covering
-from foresail.place.packing.instance import Layout
-from foresail.place.packing.knapsack import NOISE, knapsack
+from foresail.place.packing.instance import Instance, Layout
+from foresail.place.packing.knapsack import MOST_KINDS, NOISE, knapsack
 from foresail.place.packing.partition import partition
 
 EFFORT = 100_000_000
-MOST_ROWS = 60_000
-MOST_KINDS = 2000
+MOST_ROWS = 150_000
+MOST_PATTERNS = 4000
+"""Past this, HiGHS would use up the time and find nothing."""
 MOST_CONTAINERS = 5000
 """Past this, a search that moves one server at a time gets nowhere."""
 
@@ -48,6 +49,9 @@ def _candidates(best: Best) -> Generator[None, None, Layout | None]:
 
 def _settle(best: Best, patterns: Layout, seconds: float) -> Generator[None, None, bool]:
     """Whether HiGHS found the best choice of patterns, or proved that none improves the plan."""
+    patterns = _undominated(best.instance, patterns)
+    if len(patterns) > MOST_PATTERNS:
+        return False
     covering = Covering(best.instance.counts, best.instance.prices)
     covering.add_patterns(patterns)
     amounts, bound = covering.solve(seconds, best.target)
@@ -56,3 +60,14 @@ def _settle(best: Best, patterns: Layout, seconds: float) -> Generator[None, Non
     best.prove(bound)
     yield
     return best.proved
+
+
+def _undominated(instance: Instance, patterns: Layout) -> Layout:
+    """Those on their cheapest type that have room for nothing more. A cover needs no others."""
+    room = instance.capacities[patterns.types] - instance.loads(patterns)
+    kept = instance.cheapen(patterns).types == patterns.types
+    for kind, size in enumerate(instance.sizes):
+        held = np.zeros(len(patterns), np.int64)
+        held[patterns.server[patterns.kind == kind]] = patterns.count[patterns.kind == kind]
+        kept &= (size > room).any(axis=1) | (held == instance.most[patterns.types, kind])
+    return patterns.take(np.flatnonzero(kept))

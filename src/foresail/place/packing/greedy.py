@@ -10,7 +10,12 @@ WINDOW = 1024
 """How many kinds are on offer at a time, which keeps the work linear in their number."""
 
 
-def fill_greedily(instance: Instance) -> Layout:
+def first_plan(instance: Instance) -> Layout:
+    """Choosing by size suits containers that fill much of a server, and by shape suits the rest."""
+    return min((fill_greedily(instance, by_shape) for by_shape in (False, True)), key=instance.cost)
+
+
+def fill_greedily(instance: Instance, by_shape: bool = False) -> Layout:
     kinds, resources = instance.sizes.shape
     left = instance.counts.copy()
     queue = np.flatnonzero(left)
@@ -24,6 +29,7 @@ def fill_greedily(instance: Instance) -> Layout:
         instance.prices,
         instance.most,
         instance.worth,
+        by_shape,
         left,
         queue,
         left.astype(float) @ instance.sizes,
@@ -46,6 +52,7 @@ def _fill_all(
     prices: Floats,
     most: Ints,
     worth: Floats,
+    by_shape: bool,
     left: Ints,
     queue: Ints,
     demand: Floats,
@@ -71,8 +78,19 @@ def _fill_all(
             for place in range(on_offer):
                 fitting[place] = offered[place]
             taken = _fill_one(
-                sizes, shares[type_], most[type_], worth, left, demand, held, fitting[:on_offer], chosen, room, pull
-            )  # fmt: skip
+                sizes,
+                shares[type_],
+                most[type_],
+                worth,
+                by_shape,
+                left,
+                demand,
+                held,
+                fitting[:on_offer],
+                chosen,
+                room,
+                pull,
+            )
             value = 0.0
             for kind in chosen[:taken]:
                 value += held[kind] * worth[kind] / prices[type_]
@@ -104,6 +122,7 @@ def _fill_one(
     shares: Floats,
     most: Ints,
     worth: Floats,
+    by_shape: bool,
     left: Ints,
     demand: Floats,
     held: Ints,
@@ -119,14 +138,15 @@ def _fill_one(
             pull[resource] = room[resource] * shares[resource] ** 3 * max(demand[resource], 0.0)
         best, pick, before, candidates = -1.0, -1, candidates, 0
         for kind in fitting[:before]:
-            fits, score = held[kind] < min(most[kind], left[kind]), 0.0
+            fits, score, length = held[kind] < min(most[kind], left[kind]), 0.0, 1e-30
             for resource in range(len(room)):
                 fits &= sizes[kind, resource] <= room[resource]
                 score += sizes[kind, resource] * pull[resource]
+                length += (sizes[kind, resource] * shares[resource]) ** 2
             if fits:
                 fitting[candidates] = kind
                 candidates += 1
-                score = score if taken else worth[kind]
+                score = worth[kind] if not taken else score * score / length if by_shape else score
                 if score > best:
                     best, pick = score, kind
         if pick < 0:

@@ -107,9 +107,8 @@ class Instance:
     @cached_property
     def limited(self) -> Bools:
         """Types × kinds: whether `most` says more than the sizes and counts do."""
-        return (self.most < np.minimum(_fit_alone(self.sizes, self.capacities), self.counts)) | (
-            self.most == 0
-        )
+        implied = np.minimum(_fit_alone(self.sizes, self.capacities), self.counts)
+        return np.asarray(self.most < np.maximum(implied, 1))
 
     def with_counts(self, counts: Ints) -> Self:
         return replace(self, counts=counts)
@@ -189,7 +188,7 @@ def reduce(problem: Problem) -> Reduction:
     keys = np.column_stack([sizes[items], fit.T, np.where(limited, items, -1)])
     order = np.lexsort(keys.T)
     first = np.flatnonzero(np.diff(keys[order], axis=0, prepend=-2).any(axis=1))
-    leaders, used = order[first], sizes[items].any(axis=0)
+    leaders, used = order[first], np.asarray(sizes[items].any(axis=0))
     used[0] |= not used.any()
     kind_counts = np.add.reduceat(counts[items[order]], first)
     instance = Instance(

@@ -10,6 +10,8 @@ from foresail.place.packing.instance import Instance, Layout
 
 NOISE = 1e-6
 """Differences below this share of a price are taken for the rounding of the linear programme."""
+MOST_KINDS = 2000
+"""Past this, methods that reason about patterns are too slow to be of use."""
 DEPTH = 128
 """The most kinds in one pattern. A search that would go deeper is not exhaustive."""
 

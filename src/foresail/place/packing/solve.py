@@ -8,7 +8,7 @@ from foresail.place.packing.best import Best, Steps
 from foresail.place.packing.bounds import TOLERANCE, simple_bound
 from foresail.place.packing.columns import generate_columns
 from foresail.place.packing.exact import close_gap
-from foresail.place.packing.greedy import fill_greedily
+from foresail.place.packing.greedy import first_plan
 from foresail.place.packing.instance import Instance, Layout, Reduction, reduce
 from foresail.place.packing.mix import bound_by_mix
 from foresail.place.packing.problem import Packing, Problem
@@ -19,9 +19,11 @@ SHARES: dict[Callable[[Best], Steps], int] = {
     search_locally: 1,
     bound_by_mix: 1,
     generate_columns: 4,
-    close_gap: 6,
+    close_gap: 4,
 }
 """Of the time, for as long as each has something to try."""
+LUCK = 30
+"""For this many turns after it improves the plan, a method has the largest share."""
 
 
 def quick(problem: Problem) -> Packing:
@@ -32,31 +34,37 @@ def quick(problem: Problem) -> Packing:
 def solve(
     problem: Problem, time_left: Callable[[], float], improved: Callable[[Packing], None] | None = None
 ) -> Packing:
-    """The best plan found before `time_left` reaches zero seconds. `improved` hears of each on the way."""
+    """The best plan found before `time_left` reaches zero seconds.
+
+    `improved` hears of better plans on the way, as often as a twentieth of the time allows.
+    """
     reduction, spare = reduce(problem), problem.spare
     whole = reduction.instance
     if not len(whole.counts):
         nothing = np.empty(0, np.int64)
         return Packing(nothing, nothing, nothing, nothing, 0, reduction.unplaced, 0.0, 0.0)
     best = Best(*_start(whole, spare), time_left)
-    chosen, seen, cost = best.layout, np.inf, np.inf
+    chosen, seen, cost, quiet_until = best.layout, np.inf, np.inf, np.inf
 
-    def bound() -> float:
-        return best.bound if best.instance is whole else simple_bound(whole)
+    def packing() -> Packing:
+        return _packing(
+            reduction, chosen, best.bound if best.instance is whole else simple_bound(whole), spare
+        )
 
     for _ in _take_turns(best):
         if best.cost < seen:
             seen = best.cost
             if (total := _total_cost(whole, best.layout, spare)) < cost:
                 chosen, cost = best.layout, total
-                if improved:
-                    improved(_packing(reduction, chosen, bound(), spare))
-    return _packing(reduction, chosen, bound(), spare)
+                if improved and (before := time_left()) <= quiet_until:
+                    improved(packing())
+                    quiet_until = before - 20 * (before - time_left())
+    return packing()
 
 
 def _start(instance: Instance, spare: int) -> tuple[Instance, Layout]:
     """The first plan. Large servers need large standbys, so a catalogue may do better without its dearest."""
-    starts = [(instance, fill_greedily(instance))]
+    starts = [(instance, first_plan(instance))]
     needed = (instance.most > 0).argmax(axis=0).max() + 1
     while spare and (
         types := np.searchsorted(instance.prices, 0.7 * instance.prices[starts[-1][1].types].max())
@@ -64,7 +72,7 @@ def _start(instance: Instance, spare: int) -> tuple[Instance, Layout]:
         if len(starts[-1][0].prices) == needed:
             break
         cheaper = instance.cheapest(max(types, needed))
-        starts.append((cheaper, fill_greedily(cheaper)))
+        starts.append((cheaper, first_plan(cheaper)))
     return min(starts, key=lambda start: _total_cost(instance, start[1], spare))
 
 
@@ -72,16 +80,18 @@ def _take_turns(best: Best) -> Steps:
     """The method that has had least of its share of the time goes next."""
     yield
     running = {method: method(best) for method in SHARES}
-    spent, slack = dict.fromkeys(SHARES, 0.0), best.slack
+    spent, luck, slack = dict.fromkeys(SHARES, 0.0), dict.fromkeys(SHARES, 0), best.slack
     while not best.proved and (before := best.time_left()) > 0:
         if best.slack != slack:
             running[close_gap], slack = close_gap(best), best.slack
-        method = min(running, key=spent.__getitem__)
+        method, cost = min(running, key=spent.__getitem__), best.cost
         try:
             next(running[method])
         except StopIteration:
             del running[method]
-        spent[method] += max(before - best.time_left(), 1e-6) / SHARES[method]
+        luck[method] = LUCK if best.cost < cost else luck[method] - 1
+        share = max(SHARES.values()) if luck[method] > 0 else SHARES[method]
+        spent[method] += max(before - best.time_left(), 1e-6) / share
         yield
 
 

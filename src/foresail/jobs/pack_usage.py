@@ -1,0 +1,175 @@
+"""How few servers hold a fleet if it is placed by what it uses over time, and not by what it asks for."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from threading import Event
+
+import numpy as np
+
+from foresail.model.cluster import Cluster
+from foresail.model.cluster_pods import CPU, DISK, MEMORY, PODS
+from foresail.model.errors import InputError
+from foresail.model.history import Floats, Ints
+from foresail.model.orders import DEFAULT_SERVER, ServerType
+from foresail.model.units import format_share, parse_duration, parse_share
+from foresail.place.affinity import AffinitySettings
+from foresail.place.packing import Problem, quick
+from foresail.place.usage import Seating, seat
+from foresail.place.usage_grid import STEP, STEPS_A_DAY, Usage, align
+from foresail.place.usage_rules import Safety, Server, Trial, trial
+from foresail.settings import Settings
+from foresail.simulate.contention import AffinityReplay, Contention, replay_affinity
+from foresail.sources.opening import SourceLike, open_source
+from foresail.sources.servers import in_real_units, parse_server
+
+MOST_PODS, MOST_SPARE = 200_000, 1000
+OPTIONAL = ("cpu_request", "memory_request", "replicas", "disk")
+TimeLeft = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """The same method, given only the first three quarters of the history and judged on the last."""
+
+    servers: int
+    seconds: float
+    contention: Contention
+
+
+@dataclass(frozen=True)
+class UsagePlan:
+    source: str
+    usage: Usage
+    server: Server
+    safety: Safety
+    seating: Seating
+    standby: int
+    bound: int
+    """No plan with fewer servers, standby included, keeps the same risk and margins."""
+    contention: Contention
+    """On the history that the plan was made from."""
+    backtest: Backtest | None
+    by_requests: int | None
+    by_peaks: int
+    """The servers needed if each pod holds its request, or its own peak with the margins, at all times."""
+    unplaced: Mapping[str, str]
+    """Each workload with the reason."""
+    affinity: AffinityReplay | None
+    cluster: Cluster | None
+    notes: Sequence[str]
+
+    @property
+    def servers(self) -> int:
+        return self.seating.servers + self.standby
+
+
+def pack_usage(
+    source: SourceLike = None,
+    *,
+    server: str | ServerType | None = None,
+    risk: str | float = "1%",
+    cpu_margin: str | float = "10%",
+    memory_margin: str | float = "15%",
+    spare: int = 0,
+    time_limit: str | float = "10s",
+    affinity: bool | AffinitySettings = False,
+    cluster: Cluster | None = None,
+    stop: Event | None = None,
+) -> UsagePlan:
+    """Place each workload's pods so that every server keeps the risk for CPU and never runs out of memory.
+
+    With `affinity`, also draw rules from correlation and replay their effect. `cluster` is for their patches.
+    """
+    size, seconds = _server(server), parse_duration(time_limit)
+    safety = Safety(
+        Settings().override(risk=risk).of("").risk, parse_share(cpu_margin), parse_share(memory_margin)
+    )
+    if not 0 <= spare <= MOST_SPARE:
+        raise InputError(f"--spare is {spare}. Give a number from 0 to {MOST_SPARE:,}.")
+    opened = open_source(source)
+    usage = align(opened.read(("cpu", "memory"), (*OPTIONAL, "network") if affinity else OPTIONAL))
+    if not usage.names:
+        raise InputError(f"{opened.title} has no workload with both CPU and memory. Check those columns.")
+    if usage.counts.sum(dtype=float) > MOST_PODS:
+        raise InputError(f"{opened.title} has over {MOST_PODS:,} replicas. Pack a namespace at a time.")
+    deadline = time.monotonic() + seconds
+
+    def time_left() -> float:
+        return 0.0 if stop and stop.is_set() else deadline - time.monotonic()
+
+    test = trial(usage, size, safety)
+    unplaced = _too_large(usage, test, safety)
+    usage = replace(usage, counts=usage.counts * [name not in unplaced for name in usage.names])
+    seating = seat(test, usage.counts, lambda: time_left() - seconds / 4)
+    standby = spare if seating.servers else 0
+    rules = affinity if isinstance(affinity, AffinitySettings) else AffinitySettings()
+    requests = usage.requests / (size.cpu, size.memory)
+    peaks = np.column_stack([part.max(axis=1) for part in np.split(test.shares, [test.split], axis=1)])
+    return UsagePlan(
+        source=opened.title,
+        usage=usage,
+        server=size,
+        safety=safety,
+        seating=seating,
+        standby=standby,
+        bound=test.bound(usage.counts) + standby,
+        contention=_validated(seating, usage, size, safety),
+        backtest=_backtest(usage, size, safety, time_left),
+        by_requests=None if np.isnan(requests).any() else _by_size(requests, usage.counts) + standby,
+        by_peaks=_by_size(peaks, usage.counts) + standby,
+        unplaced=unplaced
+        | dict.fromkeys(usage.unknown, "it has neither usage nor a request for CPU or memory"),
+        affinity=replay_affinity(usage, size, seating.servers, rules) if affinity else None,
+        cluster=cluster or getattr(opened, "cluster", None),
+        notes=tuple(opened.notes),
+    )
+
+
+def _server(server: str | ServerType | None) -> Server:
+    offered = parse_server(server) if isinstance(server, str) else server or DEFAULT_SERVER
+    amounts = in_real_units([offered])[0].allocatable
+    if not all(0 < amounts.get(resource, 0) < math.inf for resource in (CPU, MEMORY)):
+        raise InputError(
+            "--usage needs the server's CPU and memory. Write --server like cpu=48,memory=120Gi."
+        )
+    return Server(amounts[CPU], amounts[MEMORY], amounts.get(DISK) or math.inf, amounts.get(PODS) or math.inf)
+
+
+def _too_large(usage: Usage, test: Trial, safety: Safety) -> dict[str, str]:
+    reasons = {}
+    for name, shares in zip(usage.names, test.shares, strict=True):
+        cpu, firm = test.strain(shares)
+        if max(cpu, firm) > 1:
+            resource = "CPU" if cpu > firm else "disk" if shares[-2] == firm else "memory"
+            margin = format_share(safety.cpu_margin if cpu > firm else safety.memory_margin)
+            reasons[name] = (
+                f"with its margin of {margin}, one pod needs {max(cpu, firm):.1%} of a server's {resource}"
+            )
+    return reasons
+
+
+def _validated(seating: Seating, usage: Usage, server: Server, safety: Safety) -> Contention:
+    """Checked on the usage itself, by code that the search does not use."""
+    contention = Contention.of(seating, usage, server)
+    placed = np.array_equal(np.bincount(seating.workload, minlength=len(usage.counts)), usage.counts)
+    if not placed or (contention.cpu_short > safety.risk).any() or contention.memory_short.any():
+        raise AssertionError("The search made a plan that breaks its own rules. Please report this.")
+    return contention
+
+
+def _backtest(usage: Usage, server: Server, safety: Safety, time_left: TimeLeft) -> Backtest | None:
+    if usage.steps < 4 * STEPS_A_DAY or time_left() <= 0 or not usage.counts.any():
+        return None
+    cut = usage.steps * 3 // 4
+    seating = seat(trial(usage.during(0, cut), server, safety), usage.counts, time_left)
+    later = Contention.of(seating, usage.during(cut, usage.steps), server)
+    return Backtest(seating.servers, (usage.steps - cut) * STEP, later)
+
+
+def _by_size(shares: Floats, counts: Ints) -> int:
+    """A pod that is larger than a server counts as a whole one."""
+    whole = 48 * 10**9
+    sizes = np.floor(np.minimum(shares, 1).astype(float) * whole).astype(np.int64)
+    return quick(Problem(sizes, counts, np.full((1, 2), whole))).servers

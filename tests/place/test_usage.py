@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import MONDAY, history
+
+from foresail.jobs.pack_usage import pack_usage
+from foresail.model.errors import InputError
+from foresail.model.units import DAY, GIB, HOUR, WEEK
+from foresail.place.usage_grid import STEPS_A_DAY, align
+from foresail.report.pack_usage import as_json, document, placement_table
+from foresail.report.page import render_page
+
+SERVER = "cpu=10,memory=10Gi"
+
+
+def plan_for(histories, server=SERVER, time_limit="1h", **options):
+    return pack_usage(list(histories), server=server, time_limit=time_limit, **options)
+
+
+def shift(hour, low, high, days=8):
+    """High for eight hours a day from this hour on."""
+    return np.where((np.arange(days * 24) - hour) % 24 < 8, high, low)
+
+
+def hourly(name, **columns):
+    return history(name, step=HOUR, **columns)
+
+
+def shifts(**columns):
+    return [hourly(f"w{index}", cpu=shift(8 * index, 0.5, 7), memory=GIB, **columns) for index in range(6)]
+
+
+def groups(plan):
+    return sorted(map(sorted, placement_table(plan).group_by("server").agg("name")["name"].to_list()))
+
+
+def test_workloads_whose_peaks_differ_share_a_server():
+    plan = plan_for(shifts(cpu_request=8, memory_request=GIB))
+    assert (plan.servers, plan.bound, plan.by_peaks, plan.by_requests) == (2, 2, 6, 6)
+    assert all(len({int(name[1]) % 3 for name in group}) == 3 for group in groups(plan))
+    assert (plan.backtest.servers, plan.backtest.contention.cpu_short.max()) == (2, 0)
+
+
+@pytest.mark.parametrize(("risk", "servers"), [("1%", 2), ("5%", 1)])
+def test_cpu_may_fall_short_within_the_risk(risk, servers):
+    cpu = np.where(np.arange(192) % 48 == 0, 6, 1)
+    assert plan_for([hourly(name, cpu=cpu, memory=GIB) for name in "ab"], risk=risk).servers == servers
+
+
+def test_a_quiet_past_does_not_hide_a_busy_last_week():
+    cpu = np.where(np.arange(28 * 24) >= 28 * 24 - 5, 6, 1)
+    assert plan_for([hourly(name, cpu=cpu, memory=GIB) for name in "ab"]).servers == 2
+
+
+@pytest.mark.parametrize(("margin", "servers"), [("15%", 2), ("5%", 1)])
+def test_memory_keeps_its_margin_at_every_moment_whatever_the_risk(margin, servers):
+    memory = np.where(np.arange(192) == 50, 4.5, 1) * GIB
+    fleet = [hourly(name, cpu=1, memory=memory) for name in "ab"]
+    assert plan_for(fleet, risk="20%", memory_margin=margin).servers == servers
+
+
+def test_memory_peaks_that_missed_each_other_only_by_their_day_are_kept_apart():
+    hours = np.arange(192)
+    peaks = [np.where((hours % 24 == 3) & (hours // 24 % 2 == turn), 6, 1) * GIB for turn in (0, 1)]
+    assert plan_for(hourly(f"w{turn}", cpu=1, memory=peaks[turn]) for turn in (0, 1)).servers == 2
+
+
+def test_every_replica_there_has_been_gets_a_place():
+    plan = plan_for([hourly("web", cpu=3, memory=GIB, replicas=shift(0, 2, 7))])
+    assert (plan.servers, placement_table(plan)["count"].sum()) == (3, 7)
+
+
+@pytest.mark.parametrize(("server", "servers"), [("pods=3", 2), ("pods=6", 1), ("disk=25Gi", 3)])
+def test_pod_slots_and_disk_are_limits_too(server, servers):
+    fleet = [hourly("web", cpu=[0.1] * 48, memory=1e6, replicas=6, disk=10 * GIB)]
+    assert plan_for(fleet, f"{SERVER},{server}").servers == servers
+
+
+def test_spare_servers_stand_empty():
+    result = as_json(plan_for(shifts(), spare=2))
+    assert (result["servers"], result["lower_bound"], result["standby"]) == (4, 4, ["server-3", "server-4"])
+    assert {row["server"] for row in result["placement"]} == {"server-1", "server-2"}
+
+
+def test_what_cannot_be_placed_is_named_with_the_reason():
+    fleet = [hourly("fat", cpu=[1] * 48, memory=9 * GIB), hourly("blind", cpu=[np.nan] * 48, memory=GIB)]
+    plan = plan_for(fleet, affinity=True)
+    assert plan.unplaced == {
+        "fat": "with its margin of 15%, one pod needs 103.5% of a server's memory",
+        "blind": "it has neither usage nor a request for CPU or memory",
+    }
+    assert (as_json(plan)["placement"], plan.servers) == ([], 0)
+    assert "Cannot be placed" in "".join(render_page(document(plan)))
+
+
+def test_the_backtest_admits_when_usage_outgrew_the_margin():
+    memory = np.where(np.arange(192) > 170, 6, 1) * GIB
+    plan = plan_for(hourly(name, cpu=1, memory=memory) for name in "ab")
+    assert (plan.servers, plan.backtest.servers) == (2, 1)
+    assert any("raise --memory-margin" in note for note in as_json(plan)["notes"])
+
+
+def test_a_gap_takes_the_same_time_of_another_day():
+    cpu = shift(0, 1.0, 7.0, days=3)
+    gappy = np.where((np.arange(72) >= 20) & (np.arange(72) < 40), np.nan, cpu)
+    usage = align([hourly("web", cpu=gappy, memory=GIB)])
+    assert usage.cpu[0].tolist() == np.repeat(cpu, 12).tolist()
+    assert usage.measured.sum() == 52 * 12
+
+
+def test_hours_that_were_never_seen_take_the_request():
+    usage = align([hourly("new", cpu=[1, 2], memory=GIB, cpu_request=4)])
+    assert usage.cpu[0].tolist() == [4] * (STEPS_A_DAY - 24) + [1] * 12 + [2] * 12
+
+
+def test_other_steps_and_dates_keep_their_peaks_and_their_time_of_week():
+    fine = history("fine", step=70, start=MONDAY + 10, cpu=np.arange(2000) == 4, memory=GIB)
+    old = hourly("old", start=MONDAY - 30 * WEEK, cpu=np.arange(24) == 2, memory=GIB)
+    usage = align([fine, old])
+    assert usage.start == MONDAY
+    assert np.flatnonzero(usage.cpu[0]).tolist() == [0, 1]
+    assert np.flatnonzero(usage.cpu[1, :STEPS_A_DAY]).tolist() == list(range(24, 36))
+
+
+def test_only_the_last_four_weeks_count():
+    usage = align([history(step=DAY, cpu=np.arange(400), memory=GIB)])
+    assert (usage.steps, usage.cpu.min()) == (28 * STEPS_A_DAY, 372)
+
+
+@given(
+    st.integers(0, 2**32), st.integers(1, 25), st.sampled_from([0.001, 0.01, 0.1]), st.sampled_from([0, 3600])
+)
+def test_no_plan_breaks_the_risk_or_the_margins(seed, workloads, risk, time_limit):
+    random = np.random.default_rng(seed)
+    cpu, memory = random.lognormal(0, 0.6, (2, workloads, 48)).clip(max=8) * random.random((2, workloads, 1))
+    counts = random.integers(1, 4, workloads)
+    fleet = [hourly(str(i), cpu=cpu[i], memory=memory[i] * GIB, replicas=counts[i]) for i in range(workloads)]
+    plan = plan_for(fleet, risk=risk, time_limit=time_limit)
+    held = np.zeros((plan.servers, workloads))
+    for server, name, count in placement_table(plan).iter_rows():
+        held[int(server.removeprefix("server-")) - 1, int(name)] = count
+    assert held.sum(axis=0).tolist() == counts.tolist()
+    assert ((held @ cpu * 1.1 > 10.0001).mean(axis=1) <= risk).all()
+    assert (held @ memory * 1.15 <= 10.0001).all()
+    assert plan.bound <= plan.servers
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"server": "cpu=4"}, "memory"), ({"spare": -1}, "--spare"), ({"risk": "90%"}, "risk")],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        plan_for(shifts(), **options)
+
+
+def test_the_report_draws_each_server(open_report, tmp_path):
+    path = tmp_path / "usage.html"
+    path.write_text("".join(render_page(document(plan_for(shifts(), spare=1, affinity=True)))))
+    page = open_report(path)
+    page.wait_for_selector(".js-plotly-plot")
+    assert "standby" in page.inner_text("body")
+    page.locator("td", has_text="server-2").click()
+    page.get_by_text("Use over the history").wait_for()
