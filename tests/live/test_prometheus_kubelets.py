@@ -53,7 +53,7 @@ def measured(kubelets, kubelets_prometheus):
     kubelets.apply(MANIFESTS)
     samples = 'count_over_time(container_cpu_usage_seconds_total{namespace="measured",container="app"}[5m])'
     with Client(Access(kubelets_prometheus)) as client:
-        services.eventually(lambda: len(client.instant(f"{samples} >= 7")) == 2, every=1)
+        services.eventually(lambda: len(client.instant(f"{samples} >= 5")) == 2, every=1)
     yield lambda **options: Prometheus(
         Access(kubelets_prometheus),
         120,

@@ -26,15 +26,13 @@ def with_capacity(workload: History, slo: float | None = None) -> History:
         workload.columns.get(name, unknown) for name in EVIDENCE
     )
     rows, wait = max(1, round(SUSTAINED / workload.step)), round(CONFIRMED / workload.step)
-    level = _moving_mean(
-        load / np.where(replicas > 0, replicas, np.nan) if "replicas" in workload else cpu, rows
-    )
-    level = _delayed(level, wait)
+    used = load / np.where(replicas > 0, replicas, np.nan) if "replicas" in workload else cpu
+    level = _delayed(_moving_mean(used, rows), wait)
     throttled, latency = (_moving_mean(sign, rows) for sign in (throttled, latency))
     throttled, latency = (np.fmax(sign, _delayed(sign, wait)) for sign in (throttled, latency))
     slow = latency > (slo or np.inf)
     # Where throttling is not measured, running at the limit is the sign of it.
-    capped = np.isnan(throttled) & (level > 0.9 * limit)
+    capped = np.isnan(throttled) & (_moving_max(used / np.where(limit > 0, limit, np.nan), rows + wait) > 0.9)
     proved = np.fmax.accumulate(np.where((throttled > CALM) | slow | capped | (level <= 0), np.nan, level))
     strained = np.logical_or.accumulate(((throttled > STRAINED) | slow) & (level > proved))
     # The least request so far, or raising it would raise capacity with no proof that the pod can use it.

@@ -60,6 +60,7 @@ def plain_digits(digits: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.
     return both["plain"], both["unclear"]
 
 
-def names(cells: pl.Series) -> pl.Series:
+def names(cells: pl.Series, *, from_csv: bool = True) -> pl.Series:
     """Names as text, without the apostrophe that keeps a spreadsheet from running `=1+1`."""
-    return cells.cast(pl.String).str.normalize("NFC").str.replace(r"^'('*[=+\-@\t\r])", "$1")
+    text = cells.cast(pl.String).str.normalize("NFC").str.replace_all("\xa0", " ")
+    return text.str.replace(r"^'('*[=+\-@\t\r])", "$1") if from_csv else text

@@ -16,7 +16,7 @@ from foresail.sources.columns import LABELS, Header, Layout
 from foresail.sources.combine import pods_of, workload_of
 from foresail.sources.exported import Exported, read_exported, rows_in_scope
 from foresail.sources.formats import open_history
-from foresail.sources.grid import Grid, Repairs, in_time_order
+from foresail.sources.grid import Grid, Repairs, in_time_order, looks_cumulative
 from foresail.sources.present import cluster_of, workload_labels
 from foresail.sources.rows import Rows, Series
 from foresail.sources.selection import EVERY_WORKLOAD, Selection
@@ -56,6 +56,7 @@ class HistoryFile:
         counted = {
             "times have rows with different values; the highest were kept.": self._repairs.conflicting,
             "rows were merged into a shared step. A shorter --step keeps them.": self._repairs.merged,
+            "loads only ever rise. If they are counters, save their rate instead.": self._repairs.cumulative,
         }
         return [*self._remarks, *(f"{count:,} {text}" for text, count in counted.items() if count)]
 
@@ -76,8 +77,8 @@ class HistoryFile:
         layout = self._layout(Header(table, self.columns), required, optional, pods=pods)
         clock = Clock(table, layout.time, time_zone(self.timezone), self.dates, list(layout.keys.values()))
         rows = Rows(table, layout, clock)
-        for role in required:
-            if (role if role in layout.values else "cpu") not in rows.measured:
+        for role in (role if role in layout.values or role != "load" else "cpu" for role in required):
+            if role in layout.values and role not in rows.measured:
                 raise MissingColumnError(f"{self.path} has no known value of '{role}'. Fill the column in.")
         chosen = self._choose(rows)
 
@@ -87,6 +88,8 @@ class HistoryFile:
                 if name in chosen:
                     parts = self._on_grid(rows, dict(group))
                     for history in parts if pods else [self._whole(parts, (*required, *optional))]:
+                        if "load" in history and looks_cumulative(history["load"]):
+                            self._repairs.cumulative += 1
                         yield only(history, required, optional)
 
         return Stream(histories, sum(key[:2] in chosen for key in rows.spool.keys) if pods else len(chosen))
@@ -99,13 +102,15 @@ class HistoryFile:
         self, header: Header, required: Sequence[str], optional: Sequence[str], *, pods: bool
     ) -> Layout:
         labels = [requirement.key for requirement in self.selection.requirements]
+        derived, needed = [], []
+        if not pods and header.find("pod"):
+            derived += ["replicas"]
         if not pods and "load" in (*required, *optional) and not header.find("load") and header.find("cpu"):
             self._remarks.append(f"{self.title} has no load column, so load is the CPU of all pods together.")
-            required = ["cpu", *(role for role in required if role not in ("load", "capacity"))]
+            derived, needed = [*derived, "load", "capacity"], ["cpu"]
             optional = [*optional, *EVIDENCE]
-        elif not pods and header.find("pod"):
-            optional = [*optional, "replicas"]
-        return header.layout(required, optional, labels)
+        needed += [role for role in required if role not in derived]
+        return header.layout(needed, [*optional, *derived], labels)
 
     def _choose(self, rows: Rows) -> set[tuple[str, str]]:
         workloads: dict[tuple[str, str], Labels] = {}

@@ -141,7 +141,7 @@ def _cloudwatch(answers: list[Any]) -> pl.DataFrame:
             )
             values = {"value": next(iter(values.values()))} if len(values) == 1 else values
             rows.append(
-                {"timestamp": point["Timestamp"], "workload": answer.get("Label", "series"), **values}
+                {"timestamp": point["Timestamp"], "workload": answer.get("Label") or "series", **values}
             )
         results = answer.get("MetricDataResults", ())
         labelled = len({result.get("Label") for result in results}) == len(results)
@@ -158,11 +158,13 @@ def _jmeter(table: Table, step: float) -> pl.DataFrame:
     """Requests a second, and the 95th percentile of their times, for each label."""
     time, elapsed, label = (str(table.find(name)) for name in ("timestamp", "elapsed", "label"))
     rows, size = table.read([time, elapsed, label]), round(step * 1000)
+    milliseconds = table.numbers(rows, elapsed).fill_nan(None)
+    table.refuse(rows, milliseconds % 1 != 0, elapsed, "is not whole milliseconds. Give JMeter's own file.")
     requests = pl.DataFrame(
         {
             "timestamp": (Clock(table, time).read(rows) // size + 1) * size,
             "workload": names(rows[label]),
-            "elapsed": table.numbers(rows, elapsed) / 1000,
+            "elapsed": milliseconds / 1000,
         }
     )
     busy = requests.group_by("workload", "timestamp").agg(

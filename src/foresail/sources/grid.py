@@ -19,10 +19,11 @@ _ROUND_STEPS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1200, 1800, 360
 
 @dataclass
 class Repairs:
-    """How many rows could not be taken as they were."""
+    """How many rows, or series, could not be taken at their word."""
 
     conflicting: int = 0
     merged: int = 0
+    cumulative: int = 0
 
 
 def in_time_order(rows: Floats, repairs: Repairs) -> Floats:
@@ -110,6 +111,12 @@ def _merge(column: str, values: Floats, firsts: Ints) -> Floats:
         np.add.reduceat(~np.isnan(values), firsts),
     )
     return np.where(counts, totals / (1 if column == "oom_kills" else np.maximum(counts, 1)), np.nan)
+
+
+def looks_cumulative(values: Floats) -> bool:
+    """A counter that is read as load would be a ramp that nobody ever served."""
+    rises = np.diff(values[:1000])
+    return len(rises) >= 20 and not (rises < 0).any() and bool((rises > 0).mean() > 0.5)
 
 
 def without_resets(counter: Floats) -> Floats:

@@ -13,7 +13,7 @@ from foresail.model.units import DAY, format_duration
 from foresail.sources.cells import names
 from foresail.sources.columns import KEYS, Layout, units_of
 from foresail.sources.spool import Spool
-from foresail.sources.tables import LINE, Table
+from foresail.sources.tables import LINE, CsvTable, Table
 from foresail.sources.times import Clock
 
 MAX_ROWS = 1_000_000_000
@@ -112,14 +112,16 @@ class Rows:
         )
         absent = (pl.lit("").alias(role) for role in KEYS if role not in keys)
         groups = groups.with_columns(
-            *(names(groups[role]).fill_null("").alias(role) for role in cells), *absent
+            *(self._text(groups[role]).fill_null("").alias(role) for role in cells), *absent
         )
         groups = groups.sort(KEYS)
         order = groups["row"].explode()
         return None if order.is_sorted() else order.to_numpy(), groups
 
     def _name(self, groups: pl.DataFrame, workload: str | None) -> list[Series]:
-        named = groups.with_columns(workload=pl.lit(names(pl.Series([workload]))[0])) if workload else groups
+        named = (
+            groups.with_columns(workload=pl.lit(self._text(pl.Series([workload]))[0])) if workload else groups
+        )
         rows = named.select(KEYS).rows()
         self._series.update((row, Series(*row)) for row in rows if row not in self._series)
         keys = [self._series[row] for row in rows]
@@ -132,6 +134,9 @@ class Rows:
                         role: value for role, value in zip(roles, values, strict=True) if value
                     }
         return keys
+
+    def _text(self, cells: pl.Series) -> pl.Series:
+        return names(cells, from_csv=isinstance(self.table, CsvTable))
 
     def _check_count(self, rows: int) -> None:
         for count, most, what in ((rows, MAX_ROWS, "rows"), (len(self.spool), MAX_SERIES, "series")):

@@ -86,7 +86,8 @@ class Table:
         """Each cell's number (null if unknown), and the unit written after it (empty if none)."""
         text = rows[column].cast(pl.String).str.normalize("NFKC").str.strip_chars().str.replace("−", "-")
         parts = text.str.extract_groups(NUMBER_AND_UNIT).struct.unnest()
-        digits, ambiguous = plain_digits(parts["digits"], self.decimal)
+        marked = parts["digits"].filter(parts["digits"].str.contains("[.,]"))
+        digits, ambiguous = plain_digits(parts["digits"], self.decimal or decimal_mark(marked.head(1000)))
         self.refuse(
             rows, ambiguous, column, "could hold a decimal or a thousands comma. Write 1234 or 1.234."
         )
@@ -148,6 +149,18 @@ class CsvTable(Table):
                 line += len(rows)
                 if len(rows := self._tidy(rows)):
                     yield rows.select(LINE, pl.selectors.by_name(*dict.fromkeys(columns)))
+
+    def numbers(self, rows: pl.DataFrame, column: str, units: Mapping[str, float] | None = None) -> pl.Series:
+        if self.separator == ";" and self.decimal is None:
+            # Where semicolons are usual a point groups thousands, so 1.250 beside 980 may well be 1250.
+            grouped, small = (
+                rows[column].str.contains(rf"^[1-9][0-9]{{0,2}}{end}$") for end in (r"\.[0-9]{3}", "")
+            )
+            if small.any() and (grouped | small | (rows[column] == "0")).all():
+                self.refuse(
+                    rows, grouped, column, "could hold a decimal or a thousands point. Write 1234 or 1.2340."
+                )
+        return super().numbers(rows, column, units)
 
     def _whole_rows(self, file: TextIO, line: int) -> str:
         text, rest = file.read(_BATCH_CHARACTERS), [file.readline(MAX_ROW_CHARACTERS)]

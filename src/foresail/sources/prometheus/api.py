@@ -3,23 +3,29 @@
 import os
 import re
 import zlib
-from importlib import import_module
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import httpx2
+import yaml
+from lightkube import ConfigError, KubeConfig
+from lightkube.config import client_adapter
 
 from foresail.model.errors import InputError
 from foresail.sources.cluster.nodes import KEEP_ANNOTATIONS as NODE_ANNOTATIONS
 from foresail.sources.cluster.pods import KEEP_ANNOTATIONS as POD_ANNOTATIONS
 
 _KINDS = {
-    "core_v1": "Pod Node Namespace LimitRange ResourceQuota PersistentVolumeClaim PersistentVolume",
-    "apps_v1": "Deployment StatefulSet DaemonSet ReplicaSet",
-    "batch_v1": "Job CronJob",
-    "autoscaling_v2": "HorizontalPodAutoscaler",
-    "policy_v1": "PodDisruptionBudget",
-    "storage_v1": "StorageClass CSINode",
-    "node_v1": "RuntimeClass",
+    "v1": "Pod Node Namespace LimitRange ResourceQuota PersistentVolumeClaim PersistentVolume",
+    "apps/v1": "Deployment StatefulSet DaemonSet ReplicaSet",
+    "batch/v1": "Job CronJob",
+    "autoscaling/v2": "HorizontalPodAutoscaler",
+    "policy/v1": "PodDisruptionBudget",
+    "storage.k8s.io/v1": "StorageClass CSINode",
+    "node.k8s.io/v1": "RuntimeClass",
 }
+_VERSION_OF_KIND = {kind: version for version, kinds in _KINDS.items() for kind in kinds.split()}
 _ANNOTATIONS = (*NODE_ANNOTATIONS, *POD_ANNOTATIONS, "kubernetes.io/config.mirror")
 _CONTAINER_KEYS = ("name", "image", "resources", "ports", "restartPolicy", "resizePolicy")
 _FREE_TEXT = (
@@ -52,46 +58,60 @@ def default_kubeconfig() -> Path | None:
 
 def objects_from_api(kubeconfig: Path, context: str | None) -> tuple[list[Any], list[str]]:
     """Every object that bears on a plan, and the kinds that this user may not list."""
-    import httpx2
-    import lightkube
-    import yaml
-
-    objects, refused = [], []
+    objects: list[Any] = []
+    refused = []
+    client = _connect(kubeconfig, context)
     try:
-        load = (
-            lightkube.KubeConfig.from_service_account
-            if kubeconfig.is_dir()
-            else lightkube.KubeConfig.from_file
-        )
-        client = lightkube.Client(load(kubeconfig).get(context), timeout=httpx2.Timeout(60, connect=10))
-        for module, kinds in _KINDS.items():
-            for kind in kinds.split():
+        with client:
+            for kind, version in _VERSION_OF_KIND.items():
                 try:
-                    objects += _list(client, getattr(import_module(f"lightkube.resources.{module}"), kind))
-                except lightkube.ApiError as error:
-                    if kind == "Pod" or error.status.code not in (403, 404):
+                    objects += _list(client, version, kind)
+                except httpx2.HTTPStatusError as error:
+                    if kind == "Pod" or error.response.status_code not in (403, 404):
                         raise
                     refused.append(kind)
     except httpx2.HTTPStatusError as error:
-        cause = f"listing answered {error.response.status_code}"
-    except httpx2.HTTPError as error:
-        cause = f"it cannot be reached ({type(error).__name__})"
-    except (lightkube.ConfigError, yaml.YAMLError, OSError, AttributeError, KeyError, TypeError, ValueError):
-        cause = "the file or its context cannot be used"  # their messages may quote the file
-    else:
-        return objects, refused
-    raise InputError(
+        raise _unread(kubeconfig, f"{error.request.url.path} answered {error.response.status_code}") from None
+    except (httpx2.HTTPError, ConfigError, OSError, KeyError, ValueError) as error:
+        raise _unread(kubeconfig, f"it cannot be reached ({type(error).__name__})") from None
+    return objects, refused
+
+
+def _unread(kubeconfig: Path, cause: str) -> InputError:
+    return InputError(
         f"The Kubernetes API of {kubeconfig} was not read: {cause}. Check --kubeconfig and --context."
     )
 
 
-def _list(client: Any, resource: Any) -> list[Any]:
-    from lightkube.core.resource import NamespacedResource, api_info
+def _connect(kubeconfig: Path, context: str | None) -> Any:
+    """Only lightkube's authentication is used, since its models refuse some real objects."""
+    load = KubeConfig.from_service_account if kubeconfig.is_dir() else KubeConfig.from_file
+    try:
+        config = load(kubeconfig).get(context)
+        assert config
+        return client_adapter.Client(config, client_adapter.ConnectionParams(httpx2.Timeout(60, connect=10)))
+    except (
+        ConfigError,
+        yaml.YAMLError,
+        OSError,
+        AssertionError,
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ):
+        # Their messages may quote the file, and with it a token.
+        raise _unread(kubeconfig, "the file or its context cannot be used") from None
 
-    definition = api_info(resource).resource
-    where = {"namespace": "*"} if issubclass(resource, NamespacedResource) else {}
-    named = {"apiVersion": definition.api_version, "kind": definition.kind}
-    return [scrubbed(item.to_dict()) | named for item in client.list(resource, chunk_size=500, **where)]
+
+def _list(client: Any, version: str, kind: str) -> Iterator[Any]:
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    path, more = f"/{'apis' if '/' in version else 'api'}/{version}/{plural}", ""
+    while True:
+        page = client.get(path, params={"limit": 500, "continue": more}).raise_for_status().json()
+        yield from (scrubbed(item) | {"apiVersion": version, "kind": kind} for item in page["items"] or ())
+        if not (more := page["metadata"].get("continue")):
+            return
 
 
 def scrubbed(value: Any) -> Any:

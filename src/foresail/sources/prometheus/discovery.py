@@ -11,7 +11,6 @@ from foresail.model.errors import InputError
 from foresail.model.units import MINUTE
 from foresail.sources.present import cluster_of
 from foresail.sources.prometheus import metrics
-from foresail.sources.prometheus.api import default_kubeconfig, objects_from_api
 from foresail.sources.prometheus.coverage import listed
 from foresail.sources.prometheus.fetch import Query
 from foresail.sources.prometheus.gathering import Gathering, Key
@@ -66,6 +65,8 @@ class Discovery:
             self.gathering.gather(name, query)
 
     def _from_api(self, scope: Scope, kubeconfig: Path | None, context: str | None) -> Sequence[Any]:
+        from foresail.sources.prometheus.api import default_kubeconfig, objects_from_api  # slow to import
+
         asked = bool(kubeconfig or context)
         try:
             if not (path := kubeconfig or default_kubeconfig()):

@@ -1,0 +1,83 @@
+"""From a local Prometheus that holds a generated cluster to a finished report.
+
+Usage: prometheus.py [WORKLOADS]     (default: 1000; needs tests/live/lab/install.sh)
+
+Each workload has three pods, is rolled out every three or four days, and has 14 days of history.
+cAdvisor is scraped every minute and kube-state-metrics every five. One in four has a CPU limit.
+"""
+
+import re
+import sys
+import time
+from pathlib import Path
+
+import httpx
+from measure import timed
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from live.lab import generated as made
+from live.lab import services
+from live.lab.generated import DAY, HOUR, MIB, MINUTE
+
+END = 1_767_571_200
+BEGIN = END - 14 * DAY
+
+
+def cluster(workloads):
+    nodes = max(2, workloads // 4)
+    everything = made.nodes({}, nodes, END - HOUR, END)
+    for number in range(workloads):
+        where, name = {"namespace": f"team-{number % 20}"}, f"service-{number:04}"
+        sizes = {"requests cpu": 0.5, "requests memory": 512 * MIB, "limits memory": 512 * MIB}
+        rollouts = range(BEGIN + DAY + number * 5 * MINUTE % (2 * DAY), END - HOUR, 84 * HOUR)
+        everything += made.deployment(
+            where,
+            name,
+            (BEGIN, *rollouts, END),
+            replicas=3,
+            cores=0.02 + 0.04 * (number % 7),
+            sizes=sizes | ({} if number % 4 else {"limits cpu": 1}),
+            nodes=nodes,
+            state_every=5 * MINUTE,
+        )
+        everything += made.hpa(where, name, END - HOUR, END) if number % 2 else []
+    return everything
+
+
+def metric(url, pattern):
+    text = httpx.get(f"{url}/metrics", trust_env=False).text
+    return sum(map(float, re.findall(rf"^{pattern} (\S+)$", text, re.MULTILINE)))
+
+
+def peak_memory(lab):
+    """Files that Prometheus has mapped count too, though the system can take them back."""
+    status = Path(f"/proc/{lab.pid('prometheus')}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def main(workloads):
+    with services.Lab() as lab:
+        url, began = services.prometheus(lab, flags=made.BACKFILL_FLAGS), time.perf_counter()
+        made.store(url, cluster(workloads))
+        samples = metric(url, r"prometheus_tsdb_head_samples_appended_total\S*")
+        print(f"stored {samples:,.0f} samples in {time.perf_counter() - began:.0f} s", flush=True)
+        lab.script("down.sh")  # so that the peak is that of answering, and not of storing
+        url = services.prometheus(lab, flags=made.BACKFILL_FLAGS)
+        print(f"Prometheus at rest: {peak_memory(lab):,.0f} MiB", flush=True)
+        source = ("--prometheus", url, "--until", END)
+        queries = r'prometheus_http_requests_total\{code="200",handler="/api/v1/query.*\}'
+        for label in ("first run", "rerun"):
+            before = metric(url, queries)
+            timing = timed(
+                "plan", *source, "--report", lab.state / "plan.html", XDG_CACHE_HOME=str(lab.state)
+            )
+            cached = sum(file.stat().st_size for file in lab.state.glob("foresail/*/*")) / MIB
+            print(
+                f"plan, {label}: {timing}; {metric(url, queries) - before:.0f} queries; "
+                f"Prometheus's peak {peak_memory(lab):,.0f} MiB; cache {cached:,.0f} MiB",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

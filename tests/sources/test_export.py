@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from support import MONDAY, history, save
+
+from foresail.jobs.export import export
+from foresail.model.errors import InputError
+from foresail.sources.files import HistoryFile
+from foresail.sources.prometheus.cache import Cache
+from foresail.sources.source import MissingColumnError
+
+STORED = Path(__file__).parent / "stored"
+
+
+def test_an_export_gives_back_what_its_source_gave(tmp_path):
+    lines = [f"{MONDAY + 60 * row},shop,=1+1,{pod},{row % 3},{row},2" for row in range(40) for pod in "ab"]
+    (tmp_path / "a.csv").write_text(
+        "\n".join(["timestamp,namespace,workload,pod,cpu,memory,cpu_request", *lines])
+    )
+    result = export(tmp_path / "a.csv", tmp_path / "out.parquet")
+    assert (result.workloads, result.containers, result.rows) == (1, 2, 120)
+    for columns, pods in ((["load", "capacity", "replicas"], False), (["cpu", "memory"], True)):
+        before, after = (
+            HistoryFile(tmp_path / name).read(columns, pods=pods) for name in ("a.csv", "out.parquet")
+        )
+        for one, other in zip(before, after, strict=True):
+            assert (one.name, one.start, one.step, one.labels) == (
+                other.name,
+                other.start,
+                other.step,
+                other.labels,
+            )
+            np.testing.assert_equal(one.columns, other.columns)
+
+
+def test_load_alone_can_be_exported(foresail):
+    save(Path("a.csv"), history(load=[1, 2]))
+    assert foresail("export", "a.csv", "--json").json["rows"] == 2
+    with pytest.raises(MissingColumnError, match="holds no usage"):
+        HistoryFile(Path("history.parquet")).read(["cpu"], pods=True)
+
+
+def test_the_sample_is_narrowed_like_any_source(foresail):
+    whole, fewer = (foresail("export", *more, "--json").json for more in ((), ("--exclude", "shop/search")))
+    assert fewer["workloads"] == whole["workloads"] - 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("a.csv", "--output", "out.csv"), "only Parquet"),
+        (("a.csv",), "is negative"),
+        (("missing.csv",), "Check the path"),
+        (("a.csv", "--since", "7d"), "--since needs --prometheus"),
+        (("--dates", "day-first"), "--dates needs a file"),
+        (("a.csv", "--column", "load"), "as in load=Requests"),
+        (("a.csv", "--prometheus", "http://127.0.0.1:1"), "two sources"),
+        (("http://ada:hush@127.0.0.1:1",), "--prometheus URL"),
+        (("--prometheus", "http://ada:hush/x@127.0.0.1:1"), "percent-encode"),
+        (("--prometheus", "http://127.0.0.1:1", "--header", "hush"), "a name and a value"),
+        (("--prometheus", "http://127.0.0.1:1", "--since", "9999d"), "--since must"),
+        (("--prometheus", "http://127.0.0.1:1", "--until", "noon"), "not a date"),
+        (("--prometheus", "http://127.0.0.1:1", "--match", "a}"), "not a label matcher"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_leaves_nothing(foresail, arguments, message):
+    save(Path("a.csv"), history(load=[1, -2]))
+    run = foresail("export", *arguments)
+    assert (run.code, message in run.err, "hush" in run.err) == (2, True, False)
+    assert [path.name for path in Path().iterdir()] == ["a.csv"]
+
+
+def test_an_export_of_version_1_still_opens():
+    source = HistoryFile(STORED / "export-1.parquet")
+    [web] = source.read(["load", "capacity"])
+    assert (web.name, list(web["load"]), web.found) == ("shop/web", [1, 2], {"scale": {"min": 2}})
+    assert source.cluster.nodes[0].allocatable == {"cpu": 4, "memory": 2**30}
+
+
+def test_an_export_of_a_later_version_is_refused(tmp_path):
+    pl.DataFrame({"a": [1]}).write_parquet(tmp_path / "a.parquet", metadata={"foresail": '{"version": 2}'})
+    with pytest.raises(InputError, match="newer foresail"):
+        HistoryFile(tmp_path / "a.parquet").read(["load"])
+
+
+def test_a_cache_of_version_1_still_opens():
+    cache = Cache(STORED)
+    [series] = cache.load("0" * 32, *cache.stretches("0" * 32)[0])
+    assert (series.labels, list(series.times), list(series.values)) == ({"pod": "a"}, [1, 2], [5, 6])
