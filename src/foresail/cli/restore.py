@@ -1,0 +1,47 @@
+"""`foresail restore`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from foresail.cli.cluster import Context, Kubeconfig, Namespaces
+from foresail.model.units import parse_duration
+
+
+def restore(
+    stale: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="As a watchdog: only where the controller's Lease is this old, such as 5m."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespaces = None,
+) -> None:
+    """Give steered HPAs and ScaledObjects their own settings back, and pause whoever steers them."""
+    from foresail.platforms.kubernetes.api import Api
+    from foresail.platforms.kubernetes.assembly import answering, checked_names
+    from foresail.platforms.kubernetes.marks import PAUSED
+    from foresail.platforms.kubernetes.restore import restore as restore_all
+    from foresail.report.terminal import printable
+
+    age, namespaces = (
+        None if stale is None else parse_duration(stale),
+        checked_names("--namespace", namespace),
+    )
+    with Api(kubeconfig, context) as api, answering():
+        done = restore_all(api, namespaces, age, dry_run=dry_run)
+    for lease in done.paused:
+        resume = "kubectl -n {} annotate lease {} ".format(*lease.split("/")) + f"{PAUSED}-"
+        print(f"{'Would pause' if dry_run else 'Paused'} all of the controller {lease}. To resume: {resume}")
+    for title in done.restored:
+        print(f"{'Would restore' if dry_run else 'Restored'} {title}.")
+    for failure in done.failed:
+        print(f"foresail: {printable(failure)}", file=sys.stderr)
+    if done.failed:
+        raise typer.Exit(1)
+    if not done.restored:
+        print("Nothing needs restoring.")

@@ -1,0 +1,109 @@
+"""`foresail run`."""
+
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from foresail.cli.cluster import Context, Kubeconfig, Namespaces
+from foresail.cli.options import Config, load_settings
+from foresail.cli.source import SourceOptions
+from foresail.model.errors import InputError
+from foresail.model.units import DAY, HOUR, MIB, MINUTE, format_duration, parse_duration, parse_quantity
+
+
+def _option(metavar: str, text: str, default: str | bool = True) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=default)
+
+
+def run(
+    write: Annotated[
+        bool, typer.Option("--write", help="Let workloads in the stages up and full be scaled.")
+    ] = False,
+    config: Config = None,
+    step: Annotated[str, _option("TIME", "The time between decisions.")] = "1m",
+    since: Annotated[str, _option("TIME", "How much history a warm start reads.")] = "14d",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespaces = None,
+    selector: Annotated[str, _option("LABELS", "Only Autoscalers with these labels: team=shop.", False)] = "",
+    lease: Annotated[
+        str | None,
+        _option("[NAMESPACE/]NAME", "Processes that share it elect one leader.", "one for each scope"),
+    ] = None,
+    lease_duration: Annotated[str, _option("TIME", "How long a standby waits for a silent leader.")] = "15s",
+    prometheus: Annotated[str | None, _option("URL", "Signals and history.", "metrics.k8s.io")] = None,
+    rate_window: Annotated[str, _option("TIME", "The span of a CPU rate: four scrapes or more.")] = "2m",
+    match: Annotated[list[str] | None, _option("LABEL=VALUE", "Scope every query. May be repeated.")] = None,
+    header: Annotated[list[str] | None, _option("'NAME: VALUE'", "Send this to Prometheus.")] = None,
+    token_file: Annotated[Path | None, _option("FILE", "A bearer token for Prometheus.")] = None,
+    ca_file: Annotated[Path | None, _option("FILE", "The authority that signed its certificate.")] = None,
+    cert_file: Annotated[Path | None, _option("FILE", "A client certificate for Prometheus.")] = None,
+    key_file: Annotated[Path | None, _option("FILE", "The key of that certificate.")] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Do not verify Prometheus's certificate.")
+    ] = False,
+    state: Annotated[
+        Path | None, _option("FOLDER", "The journal and cache.", "~/.local/state/foresail/LEASE")
+    ] = None,
+    state_limit: Annotated[str, _option("SIZE", "The most that the journal may grow to.")] = "1Gi",
+    listen: Annotated[str, _option("HOST:PORT", "The status page, metrics and health.")] = "127.0.0.1:8377",
+    metrics_listen: Annotated[str | None, _option("HOST:PORT", "Metrics and health alone.")] = None,
+) -> None:
+    """Run the live controller. It only observes, until both --write and a workload's stage say more."""
+    from foresail.control.endpoints import registry_for
+    from foresail.control.logs import log_to_stderr
+    from foresail.control.prometheus import PrometheusSignals
+    from foresail.control.service import serve
+    from foresail.control.store import Store
+    from foresail.control.tools import Options
+    from foresail.platforms.kubernetes.api import Api
+    from foresail.platforms.kubernetes.assembly import checked_names, kubernetes_controller, lease_name
+    from foresail.platforms.kubernetes.lease import Scope
+    from foresail.sources.prometheus.source import Prometheus
+
+    history = _seconds("--since", since, 2, 400 * DAY)
+    options = Options(load_settings(config), _seconds("--step", step, 1, 5 * MINUTE), history, write)
+    window = _seconds("--rate-window", rate_window, 2, HOUR)
+    duration = _seconds("--lease-duration", lease_duration, 2, MINUTE)
+    if (limit := parse_quantity(state_limit)) < MIB:
+        raise InputError(f"--state-limit {state_limit} is under 1Mi. Write it like 512Mi or 2Gi.")
+    scope = Scope(checked_names("--namespace", namespace), selector, write)
+    files = {"token_file": token_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    asked: dict[str, Any] = {
+        "prometheus": prometheus,
+        "match": match,
+        "header": header,
+        "insecure": insecure,
+        **files,
+    }
+    source = SourceOptions(**asked, no_cache=True).open() if any(asked.values()) or prometheus == "" else None
+    log_to_stderr()
+    with ExitStack() as stack:
+        signals = (
+            stack.enter_context(closing(PrometheusSignals(source, window)))
+            if isinstance(source, Prometheus)
+            else None
+        )
+        api = stack.enter_context(Api(kubeconfig, context))
+        name = lease_name(api, scope, lease)
+        store = stack.enter_context(closing(Store(state or _default_state(name), limit)))
+        controller, _ = stack.enter_context(
+            kubernetes_controller(api, scope, name, store, options, signals, duration)
+        )
+        serve(controller, registry_for(controller), listen, metrics_listen)
+
+
+def _seconds(option: str, text: str, least: float, most: float) -> float:
+    seconds = parse_duration(text)
+    if not least <= seconds <= most or seconds % 1:
+        limits = f"from {format_duration(least)} to {format_duration(most)}"
+        raise InputError(f"{option} {text} is out of range. Give whole seconds {limits}.")
+    return seconds
+
+
+def _default_state(name: str) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(home, "foresail", name.replace("/", "_"))

@@ -1,0 +1,57 @@
+"""`foresail status`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foresail.cli.cluster import Context, Kubeconfig, Namespaces
+from foresail.cli.options import Json, Report, present
+from foresail.model.errors import InputError
+
+
+def status(
+    workload: Annotated[
+        str | None, typer.Argument(metavar="[WORKLOAD]", help="NAME or NAMESPACE/NAME.")
+    ] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask a running controller.")] = None,
+    journal: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Replay a controller's --state; exit with 1 if it decides otherwise."
+        ),
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespaces = None,
+    as_json: Json = False,
+    report: Report = None,
+) -> None:
+    """Show what the controller decided, and why."""
+    from pydantic import TypeAdapter
+
+    from foresail.control.inquiry import audit, fetch, select
+    from foresail.control.journal import Journal
+    from foresail.model.status import Audit, Overview
+    from foresail.platforms.kubernetes.api import Api
+    from foresail.platforms.kubernetes.assembly import answering, checked_names, read_overview
+    from foresail.report.outputs import Outputs
+    from foresail.report.status import audit_document, document
+
+    if sum((url is not None, journal is not None, bool(kubeconfig or context or namespace))) > 1:
+        raise InputError("There are two sources. Give --url, --journal or the cluster's options.")
+    audits = []
+    with Outputs() as outputs:
+        outputs.claim(report)
+        if journal:
+            audits = audit(Journal(journal), workload)
+            shown, data = audit_document(str(journal), audits), TypeAdapter(list[Audit]).dump_python(audits)
+        else:
+            if url is None:
+                with Api(kubeconfig, context) as api, answering():
+                    overview = read_overview(api, checked_names("--namespace", namespace))
+            overview = select(overview if url is None else fetch(url), workload)
+            shown, data = document(overview), TypeAdapter(Overview).dump_python(overview)
+        present(shown, data if as_json else None, report, outputs)
+    if any(one.different for one in audits):
+        raise typer.Exit(1)

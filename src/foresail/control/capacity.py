@@ -1,0 +1,89 @@
+"""The load that one replica carries, and how that is known."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from foresail.control.protocols import Workload
+from foresail.model.history import History
+from foresail.model.status import Backstop
+from foresail.scale.hpa import LOOSENED_TARGET
+from foresail.scale.settings import ScaleSettings
+from foresail.scale.slo import NoCapacityError, fit_capacity
+
+HEADROOM = 0.8
+"""The share of a CPU limit that a loosened target may reach. Usage could never trigger a higher one."""
+
+
+class Learned(NamedTuple):
+    """A capacity that history showed, and the CPU request that replicas had when it was learned."""
+
+    each: float
+    request: float
+    proved: bool
+    """False if it only converts the request into the load's units."""
+
+
+class Capacity(NamedTuple):
+    each: float
+    basis: Literal["stated", "learned", "assumed", "unknown"]
+
+
+def capacity_of(workload: Workload, stated: float | None, learned: Learned | None) -> Capacity:
+    if stated:
+        return Capacity(stated, "stated")
+    on_cpu, request = workload.spec.signals.load is None, cpu_request(workload)
+    if learned:
+        # What a larger replica sustained says nothing of a smaller one, and a resize never raises it.
+        each = learned.each * (request / learned.request if 0 < request < learned.request else 1)
+        return Capacity(
+            min(each, cpu_limit(workload)) if on_cpu else each, "learned" if learned.proved else "assumed"
+        )
+    return Capacity(request, "assumed") if on_cpu and request else Capacity(math.nan, "unknown")
+
+
+def learn(workload: Workload, history: History, settings: ScaleSettings) -> Learned | None:
+    """What history and the SLO say of capacity, as in a replay. None if no more than the request does."""
+    on_cpu, request = workload.spec.signals.load is None, cpu_request(workload)
+    if on_cpu and request and history.labels.get("capacity_basis") != "learned":
+        history = history.with_columns(capacity=np.full(len(history), request))
+    try:
+        fitted = fit_capacity(history, settings).history
+    except NoCapacityError:
+        return None
+    proved = fitted.labels.get("capacity_basis", "assumed") != "assumed"
+    each = float(fitted["capacity"][-1])
+    return Learned(each, request, proved) if each > 0 and (proved or not on_cpu) else None
+
+
+def backstop_for(workload: Workload, capacity: Capacity) -> Backstop:
+    load = LOOSENED_TARGET * capacity.each
+    if workload.spec.signals.load is None:
+        return Backstop(min(load, HEADROOM * cpu_limit(workload)), cpu_request(workload))
+    return Backstop(load, 0.0)
+
+
+def cpu_request(workload: Workload) -> float:
+    """The smallest replica's. It is read from replicas, since injected sidecars are in no template."""
+    return min(_totals(workload, (one.requests for one in workload.replicas)), default=0.0)
+
+
+def cpu_limit(workload: Workload) -> float:
+    limits = _totals(workload, (one.limits for one in workload.replicas))
+    return min(filter(None, limits), default=math.inf)
+
+
+def without_request(workload: Workload) -> list[str]:
+    """The containers whose CPU counts as load although they request none."""
+    signals = workload.spec.signals
+    if signals.load or not workload.replicas:
+        return []
+    requests = workload.replicas[0].requests
+    return [name for name, cores in requests.items() if not cores and signals.container in (None, name)]
+
+
+def _totals(workload: Workload, amounts: Iterable[Mapping[str, float]]) -> Iterable[float]:
+    container = workload.spec.signals.container
+    return (cores.get(container, 0.0) if container else sum(cores.values()) for cores in amounts)

@@ -1,0 +1,109 @@
+"""Where a workload's state comes from: nothing, the cache, or history. All of it runs in the background."""
+
+import functools
+import json
+import logging
+import math
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Self
+
+import numpy as np
+
+from foresail.control.capacity import Learned, capacity_of, learn
+from foresail.control.journal import decide, decider_for, replay
+from foresail.control.logs import log
+from foresail.control.protocols import UnavailableError, Workload
+from foresail.control.tools import Tools
+from foresail.decide import Decider
+from foresail.model.errors import InputError
+from foresail.model.history import History
+from foresail.model.units import HOUR
+from foresail.scale.policy import State
+from foresail.settings import Tree
+
+VERSION = version("foresail")
+FRESH = HOUR
+"""An older cache has missed too much, and history is read instead."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a state depends on. When any of it changes, the state is built again."""
+
+    settings: Tree
+    series: int
+
+    @classmethod
+    def of(cls, workload: Workload, tools: Tools) -> Self:
+        settings = tools.options.settings.override(**workload.spec.settings)
+        name = "/".join(filter(None, (workload.namespace, workload.target)))
+        signals = workload.spec.signals
+        measured = tools.platform.title, workload.kind, name, signals.container, signals.loads
+        tree = json.loads(json.dumps(settings.tree(name, workload.found), default=str))
+        return cls(tree, zlib.crc32(json.dumps(measured).encode()))
+
+
+@dataclass(frozen=True)
+class Footing:
+    decider: Decider
+    state: State
+    warm: bool = False
+    learned: Learned | None = None
+
+
+@functools.lru_cache(maxsize=512)
+def _shared_decider(settings: str, step: float) -> Decider:
+    """Its first decision may compile or load a model, which must not happen during a step."""
+    decider = decider_for(json.loads(settings), step)
+    decide(decider, decider.start(), 0.0, {"load": 1.0, "capacity": 1.0})
+    return decider
+
+
+def resume(name: str, recipe: Recipe, tools: Tools, now: float, *, cached: bool) -> Footing:
+    """The state in which the last process ended, if the journal still gives it. Else a cold one."""
+    step, journal = tools.options.step, tools.store.journal
+    decider = _shared_decider(json.dumps(recipe.settings, sort_keys=True), step)
+    try:
+        last = next(journal.checkpoints(name), None) if cached else None
+        if last and (last.version, last.step, Recipe(last.settings, last.series)) == (VERSION, step, recipe):
+            state, different = replay(decider, last.state, journal.run(last))
+            if not different and -step <= now - state["next"][0] <= FRESH:
+                return Footing(decider, state, last.warm, last.learned)
+    except Exception as error:  # whatever is wrong with a cache, history can replace it
+        log("The cache is not used", logging.WARNING, error, workload=name)
+    return Footing(decider, decider.start())
+
+
+def warm_up(workload: Workload, recipe: Recipe, footing: Footing, tools: Tools, end: float) -> Footing:
+    """The state of a policy that has seen the history before `end`, and the capacity learned from it."""
+    history, decider = _history(workload, recipe, tools, end), footing.decider
+    scale = decider.settings.scale
+    learned = None if scale.capacity else learn(workload, history, scale)
+    capacity = capacity_of(workload, scale.capacity, learned).each
+    if math.isnan(capacity):
+        raise UnavailableError("it does not show what one replica carries. Set scale.capacity.")
+    if footing.warm or np.isnan(history["load"]).all():
+        return replace(footing, learned=learned)
+    load, unknown = history["load"], np.full(len(history), np.nan)
+    extras = {one.name: history.columns.get(one.name, unknown) for one in workload.spec.signals.extra}
+    for extra in workload.spec.signals.extra:
+        load = np.fmax(load, extras[extra.name] / extra.capacity * capacity)
+    # Past response times answered to other counts, so a policy that steers by them is shown none.
+    columns = dict.fromkeys(decider.scaler.policy.columns, unknown) | extras
+    columns |= {"load": load, "capacity": np.full(len(history), capacity)}
+    return Footing(decider, decider.replay(replace(history, columns=columns))[0], True, learned)
+
+
+def _history(workload: Workload, recipe: Recipe, tools: Tools, end: float) -> History:
+    step = tools.options.step
+    start = end - step * max(2, math.ceil(tools.options.history / step))
+    for signals in tools.signals:
+        if history := signals.history(workload, start, end, step):
+            return history
+    with suppress(InputError):  # a lost journal cannot come back, so there is nothing to wait for
+        if history := tools.store.journal.history(workload.name, recipe.series, start, end, step):
+            return history
+    return History(workload.name, end - step, step, {"load": np.full(1, np.nan)})

@@ -1,0 +1,166 @@
+"""The stored format, reading it, and replaying it.
+
+A run is a checkpoint and the decisions that followed it. The newest run is also the cache: replaying it
+gives the state in which the last process ended, however it ended.
+"""
+
+import io
+import json
+import math
+import sqlite3
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from foresail.control.capacity import Learned
+from foresail.decide import Decider
+from foresail.model.errors import InputError
+from foresail.model.history import History
+from foresail.scale.policy import State
+from foresail.scale.scaler import Decisions
+from foresail.settings import Settings, Tree
+from foresail.sources.models import with_store
+
+FILE = "foresail.sqlite"
+FORMAT = 1
+SCHEMA = """
+CREATE TABLE decisions (
+    workload TEXT NOT NULL, time REAL NOT NULL, series INTEGER NOT NULL,
+    run INTEGER NOT NULL, position INTEGER NOT NULL,
+    row TEXT NOT NULL, replicas INTEGER NOT NULL, reason TEXT
+);
+CREATE INDEX decisions_by_workload ON decisions (workload, time);
+CREATE TABLE checkpoints (
+    workload TEXT NOT NULL, time REAL NOT NULL, series INTEGER NOT NULL,
+    run INTEGER NOT NULL, about TEXT NOT NULL, state BLOB NOT NULL
+);
+CREATE INDEX checkpoints_by_workload ON checkpoints (workload);
+"""
+_DAMAGE = (sqlite3.DatabaseError, zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError)
+
+
+class Entry(NamedTuple):
+    """One decision, with all that the core was shown."""
+
+    workload: str
+    time: float
+    series: int
+    """Differs where the cluster or the signals do, since such loads cannot be compared."""
+    run: int
+    position: int
+    """Its place in the run, so that a lost entry is noticed."""
+    row: Mapping[str, float]
+    """Unknown values are left out."""
+    replicas: int
+    reason: str | None
+    """Kept where the count changed. Replaying gives the others."""
+
+
+class Checkpoint(NamedTuple):
+    workload: str
+    time: float
+    series: int
+    run: int
+    version: str
+    """foresail's. A state means nothing to another version."""
+    settings: Tree
+    step: float
+    warm: bool
+    learned: Learned | None
+    state: State
+
+    def stored(self) -> tuple[object, ...]:
+        about = {name: getattr(self, name) for name in ("version", "settings", "step", "warm", "learned")}
+        arrays = io.BytesIO()
+        np.savez_compressed(arrays, allow_pickle=False, **self.state)
+        return *self[:4], json.dumps(about), arrays.getvalue()
+
+
+def decider_for(settings: Tree, step: float) -> Decider:
+    return Decider(with_store(Settings(settings)).of(""), step, guarded=True)
+
+
+def decide(decider: Decider, state: State, time: float, row: Mapping[str, float]) -> tuple[State, Decisions]:
+    """One live step. The loop and the replay of its journal both come through here."""
+    unknown = dict.fromkeys(("load", "capacity", *decider.scaler.policy.columns), math.nan)
+    columns = {name: np.array([value]) for name, value in (unknown | dict(row)).items()}
+    return decider.advance(state, History("", time, decider.scaler.context.step, columns))
+
+
+def replay(decider: Decider, state: State, entries: Sequence[Entry]) -> tuple[State, list[Entry]]:
+    """The state after these entries, and those of them that come out differently now."""
+    different = []
+    for entry in entries:
+        state, decisions = decide(decider, state, entry.time, entry.row)
+        if decisions.replicas[0] != entry.replicas:
+            different.append(entry)
+    return state, different
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Reads a state folder, even while a controller writes to it."""
+
+    folder: Path
+
+    def workloads(self) -> list[str]:
+        with self._reading() as db:
+            return [name for (name,) in db.execute("SELECT DISTINCT workload FROM decisions ORDER BY 1")]
+
+    def entries(self, workload: str, since: float = 0.0) -> list[Entry]:
+        query = "SELECT * FROM decisions WHERE workload = ? AND time >= ? ORDER BY time"
+        with self._reading() as db:
+            stored = map(Entry._make, db.execute(query, (workload, since)))
+            return [one._replace(row=json.loads(str(one.row))) for one in stored]
+
+    def checkpoints(self, workload: str) -> Iterator[Checkpoint]:
+        """Newest first."""
+        with self._reading() as db:
+            query = "SELECT * FROM checkpoints WHERE workload = ? ORDER BY rowid DESC"
+            for _, time, series, run, text, arrays in db.execute(query, (workload,)).fetchall():
+                about = json.loads(text)
+                about["learned"] = about["learned"] and Learned(*about["learned"])
+                yield Checkpoint(
+                    workload, time, series, run, **about, state=dict(np.load(io.BytesIO(arrays)))
+                )
+
+    def run(self, checkpoint: Checkpoint) -> list[Entry]:
+        """The decisions that followed the checkpoint, up to the first that was lost."""
+        run = [one for one in self.entries(checkpoint.workload, checkpoint.time) if one.run == checkpoint.run]
+        return [one for position, one in enumerate(run) if one.position == position]
+
+    def history(self, workload: str, series: int, start: float, end: float, step: float) -> History | None:
+        """What the controller itself has measured, for where no other history exists."""
+        entries = [one for one in self.entries(workload, start) if one.series == series and one.time < end]
+        if not entries:
+            return None
+        first = end - step * math.ceil((end - entries[0].time) / step)
+        names = {"load", "ready", "actual"}.union(*(one.row for one in entries))
+        columns = {name: np.full(round((end - first) / step), np.nan) for name in names}
+        for entry in entries:
+            for name, value in entry.row.items():
+                columns[name][int((entry.time - first) // step)] = value
+        columns["replicas"] = np.fmax(columns.pop("ready"), columns.pop("actual"))
+        columns.pop("capacity", None)  # it was a conclusion, and must not come back as evidence
+        return History(workload, first, step, columns)
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        path = self.folder / FILE
+        if not path.is_file():
+            raise InputError(f"{self.folder} holds no {FILE}. Name the folder that `run --state` was given.")
+        try:
+            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                if (found := db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+                    raise InputError(f"{path} has format {found}. Read it with the foresail that wrote it.")
+                yield db
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            raise InputError(f"{path} cannot be read: {error}. A controller will replace it.") from None

@@ -1,0 +1,99 @@
+"""From one step's samples to one row for the decision core."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from foresail.control.probing import Readings
+from foresail.control.protocols import Sample, Workload
+from foresail.control.spec import LOAD
+
+CRASHING_SHARE = 0.25
+"""From this share of crash-looping replicas on, the survivors' load says more of the fault than of demand."""
+
+
+class Cpu(NamedTuple):
+    load: float
+    unmeasured: int = 0
+    """Settled replicas without a sample."""
+    newcomers: int = 0
+    """Replicas that serve but are too young to have one."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    row: dict[str, float]
+    demand: float
+    """In replicas. It may be known where the row's load is not, and is then met without being learned."""
+    missing: list[str]
+    """The load signals that gave nothing."""
+    unmeasured: int
+    newcomers: int
+    crashing: int
+
+
+def measure(
+    workload: Workload,
+    readings: Readings,
+    capacity: float,
+    startup: float,
+    departed: Collection[str],
+    now: float,
+) -> Measurement:
+    """`departed` names replicas that served until lately."""
+    row, cpu = {}, Cpu(math.nan)
+    for name, sample in readings.samples.items():
+        if isinstance(sample.value, Mapping):
+            cpu = cpu_load(workload, sample, sample.value, startup, departed, now)
+        value = cpu.load if isinstance(sample.value, Mapping) else sample.value
+        row[name] = value if _is_sound(value) else math.nan
+    signals = workload.spec.signals
+    missing = [feed.name for feed in signals.loads if math.isnan(row.get(feed.name, math.nan))]
+    extras = (row.get(one.name, math.nan) / one.capacity * capacity for one in signals.extra)
+    load = _highest((row.get(LOAD, math.nan), *extras))
+    crashing = sum(one.crashing for one in workload.replicas)
+    abnormal = not workload.current or (crashing and crashing >= CRASHING_SHARE * len(workload.replicas))
+    row |= {
+        LOAD: math.nan if abnormal else load,
+        "capacity": capacity,
+        "current": workload.current,
+        "ready": sum(one.ready for one in workload.replicas),
+        "unmeasured": cpu.unmeasured,
+        "partial": bool(missing),
+        "held": workload.changing,
+    }
+    known = {name: float(value) for name, value in row.items() if not math.isnan(value)}
+    return Measurement(known, load / capacity, missing, cpu.unmeasured, cpu.newcomers, crashing)
+
+
+def cpu_load(
+    workload: Workload,
+    sample: Sample,
+    cores: Mapping[str, float],
+    startup: float,
+    departed: Collection[str],
+    now: float,
+) -> Cpu:
+    """Summed CPU without what starting costs, or each new replica would call for the next."""
+    serving = [one for one in workload.replicas if one.served and not one.crashing]
+    settled = {one.name for one in serving if now - one.started >= startup + sample.window}
+    # Just after a rollout every replica is young, and then those that were ready throughout must do.
+    settled = settled or {one.name for one in serving if now - one.ready_since >= sample.window}
+    usual = [cores[name] for name in settled if _is_sound(cores.get(name, math.nan))]
+    if not usual:
+        return Cpu(math.nan)
+    young = [one.name for one in serving if one.name not in settled]
+    # Replicas that have just left carried part of the window's load. Without them, shrinking feeds on itself.
+    others = [cores[name] for name in (*young, *departed) if _is_sound(cores.get(name, math.nan))]
+    total = math.fsum(usual)
+    load = total + math.fsum(min(one, total / len(usual)) for one in others)
+    return Cpu(load, len(settled) - len(usual), sum(name not in cores for name in young))
+
+
+def _is_sound(value: float) -> bool:
+    return 0 <= value < math.inf
+
+
+def _highest(values: Iterable[float]) -> float:
+    return max(filter(_is_sound, values), default=math.nan)

@@ -1,0 +1,69 @@
+"""Gathering one step's samples by a deadline."""
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+
+from foresail.control.lanes import Lane
+from foresail.control.logs import describe
+from foresail.control.protocols import Probe, Sample
+from foresail.model.units import format_duration
+
+AT_ONCE = 8
+LONGEST_WAIT = 20.0
+"""For samples, in seconds. It is never more than half a step."""
+
+
+@dataclass
+class Readings:
+    """One workload's samples by name, and why any are missing."""
+
+    samples: dict[str, Sample] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+
+class Prober:
+    def __init__(self, step: float) -> None:
+        self.lane = Lane("probe", AT_ONCE)
+        self._patience = min(step / 2, LONGEST_WAIT)
+        self._late: dict[Hashable, Future[list[Sample]]] = {}
+        self._seconds: dict[Hashable, float] = {}
+
+    def gather(self, probes: Iterable[Probe]) -> defaultdict[str, Readings]:
+        """Last step's quickest go first, so that a few slow queries cannot blind every other workload."""
+        seconds = self._seconds
+        ordered = sorted(probes, key=lambda probe: seconds.get(probe.key, 0.0))
+        self._seconds = {probe.key: seconds.get(probe.key, 0.0) for probe in ordered}
+        self._late = {key: future for key, future in self._late.items() if not future.done()}
+        futures = {
+            probe.key: self.lane.submit(functools.partial(self._timed, probe))
+            for probe in ordered
+            if probe.key not in self._late
+        }
+        _, unfinished = wait(futures.values(), self._patience)
+        self._late |= {key: one for key, one in futures.items() if one in unfinished and not one.cancel()}
+        readings: defaultdict[str, Readings] = defaultdict(Readings)
+        for probe in ordered:
+            if probe.key in self._late or futures[probe.key] in unfinished:
+                _fail(readings, probe, f"no answer within {format_duration(self._patience)}")
+            elif error := futures[probe.key].exception():
+                _fail(readings, probe, describe(error))
+            else:
+                for sample in futures[probe.key].result():
+                    readings[sample.workload].samples[sample.name] = sample
+        return readings
+
+    def _timed(self, probe: Probe) -> list[Sample]:
+        began = time.monotonic()
+        try:
+            return list(probe.run())
+        finally:
+            self._seconds[probe.key] = time.monotonic() - began
+
+
+def _fail(readings: defaultdict[str, Readings], probe: Probe, why: str) -> None:
+    for name in probe.workloads:
+        readings[name].failures.append(why)

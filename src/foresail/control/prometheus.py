@@ -1,0 +1,161 @@
+"""Signals from Prometheus: each workload's own queries and, on Kubernetes, its pods' CPU."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foresail.control.probing import LONGEST_WAIT
+from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
+from foresail.control.spec import LOAD
+from foresail.model.history import Floats, History
+from foresail.model.units import MINUTE, format_duration
+from foresail.sources.capacity import in_units_of
+from foresail.sources.prometheus.client import Client
+from foresail.sources.prometheus.promql import CONTAINERS, Scope, duration, one_of, quoted
+from foresail.sources.prometheus.source import Prometheus
+from foresail.sources.prometheus.survey import CPU, survey
+from foresail.sources.selection import Selection
+from foresail.sources.source import MissingColumnError
+
+WINDOW = 2 * MINUTE
+
+
+class PrometheusSignals:
+    """`window` is the span of a CPU rate. A sample older than half of it is out of date."""
+
+    def __init__(self, source: Prometheus, window: float = WINDOW, *, pods: bool = True) -> None:
+        self._source, self._window, self._pods = source, window, pods
+        self._scope = Scope.parse(source.match)
+        self._client = Client(source.access, timeout=LONGEST_WAIT, retries=0)
+
+    def close(self) -> None:
+        self._client.close()
+        self._source.client.close()
+
+    def probes(self, workloads: Sequence[Workload], now: float) -> Iterator[Probe]:
+        on_cpu: dict[str | None, list[tuple[Workload, str]]] = defaultdict(list)
+        asking: dict[str, list[tuple[Workload, str]]] = defaultdict(list)
+        for workload in workloads:
+            for name, query in workload.spec.signals.feeds:
+                (asking[query] if query else on_cpu[workload.spec.signals.container]).append((workload, name))
+        for container, feeds in on_cpu.items() if self._pods else ():
+            yield Probe((CPU, container), _names(feeds), functools.partial(self._cpu, container, feeds, now))
+        lag = functools.cache(lambda: self._lag(now))
+        for text, feeds in asking.items():
+            yield Probe(text, _names(feeds), functools.partial(self._ask, text, feeds, lag, now))
+
+    def _cpu(self, container: str | None, feeds: list[tuple[Workload, str]], now: float) -> Iterator[Sample]:
+        matchers = [one_of("namespace", {workload.namespace for workload, _ in feeds})]
+        series = self._scope.select(CPU, *CONTAINERS, *matchers, *_only(container))
+        rates = f"rate({series}[{duration(round(1000 * self._window))}])"
+        # After a restart, the dead container's series overlaps its successor's.
+        query = f"sum by (namespace, pod) (max by (namespace, pod, container, cpu) ({rates}))"
+        cores: dict[str, dict[str, float]] = defaultdict(dict)
+        for labels, value in self._client.instant(query, now):
+            cores[labels["namespace"]][labels["pod"]] = value
+        # A rate fades once samples stop coming, which would read as falling load.
+        late = f"max by (namespace, pod) (timestamp({series})) < time() - {self._window / 2}"
+        stale = {(labels["namespace"], labels["pod"]) for labels, _ in self._client.instant(late, now)}
+        for workload, name in feeds:
+            for replica in workload.replicas:
+                if (workload.namespace, replica.name) in stale:
+                    cores[workload.namespace].pop(replica.name, None)
+            yield Sample(workload.name, name, cores[workload.namespace], self._window)
+
+    def _lag(self, now: float) -> float:
+        """The age of the newest scrape. NaN if there is none, as in a store that is only written to."""
+        found = self._client.instant(f"time() - max(timestamp({self._scope.select('up')}))", now)
+        return found[0].value if found else math.nan
+
+    def _ask(
+        self, query: str, feeds: list[tuple[Workload, str]], lag: Callable[[], float], now: float
+    ) -> Iterator[Sample]:
+        if lag() > self._window / 2:
+            raise UnavailableError(
+                f"Prometheus has scraped nothing for over {format_duration(self._window / 2)}"
+            )
+        found = self._client.instant(self._scope.fill(query), now)
+        _at_most_one(len(found))
+        for workload, name in feeds:
+            signals = workload.spec.signals
+            if found:
+                yield Sample(workload.name, name, found[0].value)
+            elif signals.empty_as_zero and not math.isnan(lag()) and (name, query) in signals.loads:
+                yield Sample(workload.name, name, 0.0)
+
+    def history(self, workload: Workload, start: float, end: float, step: float) -> History | None:
+        signals, rows = workload.spec.signals, round((end - start) / step)
+        stated = "capacity" in workload.spec.settings.get("scale", {})
+        on_cpu = any(query is None for _, query in signals.loads)
+        measured = (
+            self._pod_history(workload, start, end, step) if self._pods and (on_cpu or not stated) else None
+        )
+        cpu = measured["load"] if measured else np.full(rows, np.nan)
+        columns = {
+            name: self._range(query, start, rows, step) if query else cpu for name, query in signals.feeds
+        }
+        if np.isnan(columns[LOAD]).all():
+            return None
+        if measured and signals.load:
+            measured = in_units_of(columns[LOAD], measured)
+        whole = (measured or History(workload.name, start, step, {})).with_columns(**columns)
+        return whole.rows(int(np.isnan(columns[LOAD]).argmin()))
+
+    def _range(self, query: str, start: float, rows: int, step: float) -> Floats:
+        found = self._source.client.range(self._scope.fill(query), start, start + (rows - 1) * step, step)
+        values = np.array([np.full(rows, np.nan), *(series.values for series in found)])
+        _at_most_one(int(np.isfinite(values).sum(axis=0).max()))
+        return np.asarray(np.fmax.reduce(values))
+
+    def _pod_history(self, workload: Workload, start: float, end: float, step: float) -> History | None:
+        """The same history that `foresail replay` reads, on this grid."""
+        pods = self._scope.where(
+            one_of("namespace", [workload.namespace]), one_of("pod", [workload.target], "-.*")
+        )
+        if not survey(self._source.client, pods, pods, start, end - step):
+            return None
+        container = workload.spec.signals.container
+        source = replace(
+            self._source,
+            since=end - start,
+            until=end - step,
+            step=step,
+            match=(*self._source.match, *([f"container=~{container}|"] if container else [])),
+            selection=Selection((workload.namespace,)),
+            workloads=(f"{workload.target}-",),
+            cluster_objects=(),  # or it would look for a kubeconfig of its own
+            cache=None,
+        )
+        with source.client:
+            try:
+                histories = source.read(("load", "capacity", "replicas"))
+            except MissingColumnError:
+                return None
+            found = next((one for one in histories if one.workload == workload.target), None)
+        return found and _on_grid(found, start, round((end - start) / step))
+
+
+def _on_grid(history: History, start: float, rows: int) -> History:
+    places = np.rint((history.times - start) / history.step).astype(np.int64)
+    inside = (places >= 0) & (places < rows)
+    columns = {name: np.full(rows, np.nan) for name in history.columns}
+    for name, values in columns.items():
+        values[places[inside]] = history[name][inside]
+    return replace(history, start=start, columns=columns)
+
+
+def _names(feeds: list[tuple[Workload, str]]) -> list[str]:
+    return [workload.name for workload, _ in feeds]
+
+
+def _only(container: str | None) -> list[str]:
+    return [f"container={quoted(container)}"] if container else []
+
+
+def _at_most_one(count: int) -> None:
+    if count > 1:
+        raise UnavailableError(f"the query gives {count:,} series. Wrap it in sum() or max().")

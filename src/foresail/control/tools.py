@@ -1,0 +1,47 @@
+"""What every workload's part of the controller shares."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+
+from foresail.control.lanes import Lane
+from foresail.control.protocols import Platform, Signals
+from foresail.control.store import Store
+from foresail.model.units import DAY, MINUTE
+from foresail.settings import Settings
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings = field(default_factory=Settings)
+    """What a workload's own spec leaves unsaid."""
+    step: float = MINUTE
+    history: float = 14 * DAY
+    """How much history a warm start reads."""
+    writes: bool = False
+    """Without it, every workload is only observed."""
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Apart, so that a queue of one kind of work never holds up another. They are listed as work flows."""
+
+    resume: Lane = field(default_factory=lambda: Lane("resume", 1))
+    warm: Lane = field(default_factory=lambda: Lane("warm", 2))
+    slow: Lane = field(default_factory=lambda: Lane("slow", 2))
+    write: Lane = field(default_factory=lambda: Lane("write", 8))
+    publish: Lane = field(default_factory=lambda: Lane("publish", 2))
+
+    @property
+    def all(self) -> list[Lane]:
+        return [getattr(self, one.name) for one in fields(self)]
+
+
+@dataclass(frozen=True)
+class Tools:
+    platform: Platform
+    signals: Sequence[Signals]
+    store: Store
+    options: Options
+    lanes: Lanes = field(default_factory=Lanes)
+    writes: Counter[str] = field(default_factory=lambda: Counter(done=0, outdated=0, failed=0))

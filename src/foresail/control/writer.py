@@ -1,0 +1,154 @@
+"""One workload's writes to the platform: orders and its status, one at a time and in the background."""
+
+import logging
+from concurrent.futures import Future
+from dataclasses import replace
+
+from foresail.control.logs import describe, log
+from foresail.control.protocols import Event, OutdatedError, Workload
+from foresail.control.stages import contest, notice
+from foresail.control.tools import Tools
+from foresail.model.status import Change, Condition, Memory, Order, Status
+from foresail.model.units import MINUTE
+
+CHANGES = 5
+"""How many a status keeps."""
+DETAILS_EVERY = 10 * MINUTE
+"""A status that differs only in wording or score is published no more often than this."""
+_EVENTS = 10
+
+
+class Writer:
+    """Lives for as long as this process leads, and takes up where the last leader left off."""
+
+    def __init__(self, workload: Workload, tools: Tools) -> None:
+        published = workload.published
+        self.memory = published.memory if published else Memory()
+        self._tools, self._name = tools, workload.name
+        self._sent = self._latest = published
+        self._write: Future[Memory] | None = None
+        self._change: Change | None = None
+        self._publication: Future[None] | None = None
+        self._events: list[Event] = []
+        self._failure = ""
+        self._unpublished = False
+
+    @property
+    def busy(self) -> bool:
+        """While a write is under way, a snapshot may or may not show it."""
+        return self._write is not None
+
+    def collect(self) -> Change | None:
+        """The write that has landed, if any. Call it before the snapshot, which then shows that write."""
+        if not (self._write and self._write.done()):
+            return None
+        write, self._write = self._write, None
+        if (error := write.exception()) is None:
+            self._tools.writes["done"] += 1
+            self.memory, self._failure = write.result(), ""
+            return self._change
+        outdated = isinstance(error, OutdatedError)
+        self._tools.writes["outdated" if outdated else "failed"] += 1
+        log("Not written", logging.INFO if outdated else logging.ERROR, error, workload=self._name)
+        self._failure = "" if outdated else describe(error)
+        return None
+
+    def watch(self, workload: Workload, now: float, *, controlling: bool) -> list[Condition]:
+        """Notice what others wrote. Out of control, they are free to write anything."""
+        if not controlling:
+            self.memory = Memory()
+        elif not self.busy:
+            self.memory = notice(self.memory, workload, now)
+        written = Condition(
+            "Written", not self._failure, "Refused" if self._failure else "Accepted", self._failure
+        )
+        return [contest(workload, self.memory, now), written]
+
+    def send(self, workload: Workload, order: Order | None, status: Status) -> None:
+        self._note_troubles(status)
+        self._latest = status
+        if order is None:
+            self._failure = ""
+        if order and not self.busy:
+            change = self._change = Change(
+                status.time, workload.in_force.replicas, order.replicas, status.reason, True
+            )
+            self._write = self._tools.lanes.write.submit(lambda: self._apply(workload, order, change, status))
+        elif self._is_due(status) and (not self._publication or self._publication.done()):
+            self._publication = self._tools.lanes.publish.submit(lambda: self._publish(workload))
+
+    def abandon(self) -> None:
+        for job in (self._write, self._publication):
+            if job:
+                job.cancel()
+
+    def _apply(self, workload: Workload, order: Order, change: Change, status: Status) -> Memory:
+        try:
+            self._tools.platform.apply(workload, order)
+            memory = replace(status.memory, known=order, written=status.time)
+            self._latest = replace(status, memory=memory, changes=remember(status.changes, change))
+            self._events.append(_event(workload, order, change))
+            log(self._events[-1].message, workload=self._name, before=change.before, after=change.after)
+            return memory
+        finally:
+            self._publish(workload)
+
+    def _publish(self, workload: Workload) -> None:
+        """The latest status, which may be newer than the one that called for this."""
+        status, events, self._events = self._latest, self._events, []
+        if not status or not (events or self._is_due(status)):
+            return
+        try:
+            self._tools.platform.publish(workload, status, events)
+            self._sent, self._unpublished = status, False
+        except Exception as error:  # a write that landed must not count as failed for want of its record
+            if not self._unpublished:
+                log("The status cannot be published", logging.WARNING, error, workload=self._name)
+            self._events, self._unpublished = (events + self._events)[-_EVENTS:], True
+
+    def _is_due(self, status: Status) -> bool:
+        sent = self._sent
+        if sent is None or self._events or _gist(sent) != _gist(status):
+            return True
+        return status.time - sent.time >= DETAILS_EVERY and _details(sent) != _details(status)
+
+    def _note_troubles(self, status: Status) -> None:
+        known = {(one.type, one.reason) for one in self._latest.conditions} if self._latest else set()
+        for one in status.troubles:
+            if (one.type, one.reason) not in known and one.reason not in ("Starting", "ReadingHistory"):
+                self._events = [*self._events[1 - _EVENTS :], Event(one.reason, one.message, warning=True)]
+                log(one.message, logging.WARNING, workload=self._name, reason=one.reason)
+
+
+def remember(changes: tuple[Change, ...], change: Change) -> tuple[Change, ...]:
+    return (*changes[1 - CHANGES :], change)
+
+
+def _event(workload: Workload, order: Order, change: Change) -> Event:
+    if not workload.owner:
+        reason = "ScaledUp" if change.after > change.before else "ScaledDown"
+        return Event(reason, f"Scaled from {change.before} to {change.after}. {change.reason}")
+    target = "a loosened" if order.backstop else "its own"
+    return Event(
+        "Steered",
+        f"{workload.owner.title} has a minimum of {change.after} and {target} target. {change.reason}",
+    )
+
+
+def _gist(status: Status) -> object:
+    conditions = [(one.type, one.ok, one.reason) for one in status.conditions]
+    return (
+        status.revision,
+        status.stage,
+        status.current,
+        status.wanted,
+        status.memory,
+        status.changes,
+        conditions,
+    )
+
+
+def _details(status: Status) -> object:
+    score = status.score
+    means = (score.replicas, score.overload, score.actual_replicas, score.actual_overload) if score else ()
+    return [f"{mean:.3g}" for mean in means], [one.message for one in status.conditions]

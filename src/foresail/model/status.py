@@ -1,0 +1,140 @@
+"""What the live controller says of one workload. It is stored in the cluster, so fields may only be added."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, PlainSerializer
+
+Stage = Literal["observe", "up", "full"]
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_time(time: str | float) -> float:
+    return datetime.fromisoformat(time).timestamp() if isinstance(time, str) else time
+
+
+Time = Annotated[float, BeforeValidator(parse_time), PlainSerializer(format_time)]
+"""Seconds since 1970, stored as text."""
+
+
+@dataclass(frozen=True)
+class Backstop:
+    """A loosened target: the load on one replica at which another autoscaler is to act."""
+
+    load: float
+    request: float
+    """The CPU request of a replica, which a utilisation is a share of."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """What foresail writes: a count or, where another autoscaler owns the count, that one's settings."""
+
+    replicas: int
+    """The count, or the other autoscaler's minimum."""
+    backstop: Backstop | None = None
+    """None leaves the other autoscaler its own target."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What the next leader must know in order not to fight whoever else writes to the workload."""
+
+    known: Order | None = None
+    """What was last in force. Anything else is someone else's doing."""
+    written: Time = 0.0
+    overwritten: Time = 0.0
+    raised: bool = False
+    """Whether that outside write added replicas."""
+    reversals: int = 0
+    """How many of foresail's writes in a row were soon undone."""
+    writer: str = ""
+    """Who made the last outside write, if the platform says."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    type: str
+    ok: bool
+    reason: str
+    """One word, for programs."""
+    message: str = ""
+    since: Time = 0.0
+
+
+@dataclass(frozen=True)
+class Change:
+    """A write that was made or, in the `observe` stage, one that would have been."""
+
+    time: Time
+    before: int
+    after: int
+    reason: str
+    applied: bool
+
+
+@dataclass(frozen=True)
+class Score:
+    """How foresail's counts turned out, beside the counts that really ran: means over the measured steps."""
+
+    since: Time
+    steps: int = 0
+    replicas: float = 0.0
+    overload: float = 0.0
+    actual_replicas: float = 0.0
+    actual_overload: float = 0.0
+
+    def add(self, **step: float) -> Self:
+        steps = self.steps + 1
+        means = {name: (mean := getattr(self, name)) + (new - mean) / steps for name, new in step.items()}
+        return replace(self, steps=steps, **means)
+
+
+@dataclass(frozen=True)
+class Status:
+    workload: str
+    target: str
+    revision: str
+    """The version of the workload's settings that this describes."""
+    stage: Stage
+    """The stage in force, which may be below the one asked for."""
+    policy: str
+    current: int
+    wanted: int | None
+    reason: str
+    time: Time
+    conditions: tuple[Condition, ...] = ()
+    changes: tuple[Change, ...] = ()
+    """The last few, oldest first."""
+    score: Score | None = None
+    memory: Memory = Memory()
+
+    @property
+    def troubles(self) -> list[Condition]:
+        """The conditions that need a look. Observing is a choice, and so is none of them."""
+        return [one for one in self.conditions if not one.ok and one.reason != "Observing"]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Every workload's status, and where it comes from."""
+
+    title: str
+    statuses: tuple[Status, ...]
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Audit:
+    """One workload's journal, replayed."""
+
+    workload: str
+    decisions: int
+    replayed: int
+    """Those that follow a checkpoint which is still kept, and which this version wrote."""
+    different: int
+    changes: tuple[Change, ...]

@@ -1,0 +1,187 @@
+"""The Kubernetes API as plain JSON. lightkube reads the kubeconfig, and minds TLS and rotating tokens."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import httpx2
+import yaml
+from lightkube import ConfigError, KubeConfig
+from lightkube.config.client_adapter import ConnectionParams
+
+from foresail.control.protocols import UnavailableError
+from foresail.model.errors import InputError
+from foresail.sources.prometheus.api import default_kubeconfig
+
+Object = dict[str, Any]
+
+MANAGER = "foresail"
+WRITE_TIMEOUT = 4.0
+"""Less than the time from a leader's giving up to another's taking over, so their writes cannot cross."""
+READ_TIMEOUT = 30.0
+WATCH_SECONDS = 60
+"""A watch is renewed this often, which also bounds how long a dead connection can go unnoticed."""
+_PAGE = 500
+
+
+class ApiError(UnavailableError):
+    """`status` is 0 where no answer came."""
+
+    def __init__(self, message: str, status: int = 0, wait: float = 0) -> None:
+        super().__init__(message)
+        self.status, self.wait = status, wait
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str = "", *rest: str) -> str:
+        """Of the collection or, with a name and perhaps a subresource, of one object."""
+        scope = ("namespaces", namespace) if namespace else ()
+        return "/".join((group_path(self.api_version), *scope, self.plural, *rest))
+
+
+def group_path(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+class Api:
+    """Threads may share one."""
+
+    def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
+        """By default $KUBECONFIG, ~/.kube/config or, within a pod, its service account."""
+        if not (path := kubeconfig or default_kubeconfig()):
+            raise InputError("There is no kubeconfig. Name one with --kubeconfig.")
+        try:
+            config = (KubeConfig.from_service_account if path.is_dir() else KubeConfig.from_file)(path).get(
+                context
+            )
+            if not (config and config.user):
+                raise ConfigError
+            # A proxy from the environment would be one more party that sees the cluster's traffic.
+            connection = ConnectionParams(trust_env=False).httpx_params(config)
+            self._http = httpx2.Client(**connection, limits=httpx2.Limits(max_connections=None))
+        except (
+            ConfigError,
+            yaml.YAMLError,
+            httpx2.InvalidURL,
+            OSError,
+            AttributeError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ):
+            # Their messages may quote the file, with its credentials.
+            raise InputError(
+                f"{path} or its context cannot be used. Check --kubeconfig and --context."
+            ) from None
+        self._http.headers["User-Agent"] = MANAGER
+        self.namespace = config.namespace.strip()
+        self.address = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def get(self, path: str, timeout: float = READ_TIMEOUT, **parameters: str) -> Object:
+        return self._json("GET", path, params=parameters, timeout=timeout)
+
+    def find(self, path: str, timeout: float = READ_TIMEOUT) -> Object | None:
+        """None if there is no such object."""
+        try:
+            return self.get(path, timeout)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def create(self, path: str, body: Object) -> Object:
+        return self._write("POST", path, body, "application/json")
+
+    def patch(self, path: str, body: Object, version: int | None = None, kind: str = "merge") -> Object:
+        """With a resourceVersion, 409 if the object has changed since. `kind` may be strategic-merge."""
+        if version is not None:
+            body = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": str(version)}}
+        return self._write("PATCH", path, body, f"application/{kind}-patch+json")
+
+    def pages(self, path: str, **parameters: str) -> Iterator[Object]:
+        """A list, a page at a time."""
+        parameters |= {"limit": str(_PAGE)}
+        while True:
+            yield (page := self.get(path, READ_TIMEOUT, **parameters))
+            if not (token := page["metadata"].get("continue")):
+                return
+            parameters["continue"] = token
+
+    def items(self, resource: Resource, namespaces: tuple[str, ...] = ()) -> Iterator[Object]:
+        for namespace in namespaces or ("",):
+            for page in self.pages(resource.path(namespace)):
+                yield from page.get("items") or ()
+
+    def watch(self, path: str, version: str, **parameters: str) -> Iterator[tuple[str, Object]]:
+        """Changes after this version, until the server ends the watch."""
+        parameters |= {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "1"}
+        parameters |= {"timeoutSeconds": str(WATCH_SECONDS)}
+        timeout = httpx2.Timeout(READ_TIMEOUT, read=WATCH_SECONDS + 15)
+        with self._request("GET", path, params=parameters, timeout=timeout) as response:
+            for line in _lines(response.iter_bytes()):
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("message", ""), event["object"].get("code", 0))
+                yield event["type"], event["object"]
+
+    def _write(self, method: str, path: str, body: Object, content_type: str) -> Object:
+        options = {"headers": {"Content-Type": content_type}, "params": {"fieldManager": MANAGER}}
+        return self._json(method, path, content=json.dumps(body), timeout=WRITE_TIMEOUT, **options)
+
+    def _json(self, method: str, path: str, **options: Any) -> Object:
+        with self._request(method, path, **options) as response:
+            return dict(json.loads(response.read()))
+
+    @contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        try:
+            with self._http.stream(method, path, **options) as response:
+                if not response.is_success:
+                    raise _refusal(response)
+                yield response
+        except (httpx2.HTTPError, json.JSONDecodeError, RuntimeError) as error:
+            raise ApiError(
+                f"The Kubernetes API at {self.address} cannot be reached ({type(error).__name__})."
+            ) from None
+        except ConfigError:
+            raise ApiError("The kubeconfig's token file or credential command failed.") from None
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Split at newlines alone. httpx also splits at characters that may stand within a JSON string."""
+    rest = b""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, whole)
+
+
+def _refusal(response: httpx2.Response) -> ApiError:
+    response.read()
+    try:
+        cause = str(response.json()["message"])
+    except (ValueError, LookupError, TypeError):
+        cause = response.reason_phrase  # priority and fairness answers in plain text
+    wait = response.headers.get("Retry-After", "")[:4]
+    message = f"The Kubernetes API answered {response.status_code}: {cause[:300].rstrip('.')}."
+    return ApiError(message, response.status_code, float(wait) if wait.isdecimal() else 0)
+
+
+def key_of(thing: Object) -> tuple[str, str]:
+    return thing["metadata"].get("namespace", ""), thing["metadata"]["name"]
+
+
+def version_of(thing: Object) -> int:
+    return int(thing["metadata"]["resourceVersion"])

@@ -1,0 +1,107 @@
+"""The Autoscaler resource, to and from the loop's values."""
+
+import functools
+import json
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+
+from foresail.control.protocols import Event
+from foresail.control.spec import Spec
+from foresail.model.cluster_rules import Labels
+from foresail.model.errors import InputError
+from foresail.model.status import Condition, Status, format_time
+from foresail.platforms.kubernetes.api import MANAGER, Object, Resource, key_of, version_of
+from foresail.platforms.kubernetes.marks import GROUP, is_paused
+from foresail.platforms.kubernetes.targets import APPS, Reference
+
+AUTOSCALERS = Resource(f"{GROUP}/v1alpha1", "autoscalers")
+EVENTS = Resource("v1", "events")
+_STATUS = TypeAdapter(Status)
+
+
+@dataclass(frozen=True)
+class Autoscaler:
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    version: int
+    created: str
+    labels: Labels
+    paused: bool
+    target: Reference
+    spec: Spec
+    problem: Condition | None
+    controller: str
+    """The Lease of the controller that has claimed it, as `namespace/name`."""
+    status: Status | None
+
+    @classmethod
+    def of(cls, thing: Object) -> "Autoscaler":
+        metadata, asked, (namespace, name) = thing["metadata"], dict(thing["spec"]), key_of(thing)
+        target, stored = asked.pop("target"), thing.get("status", {})
+        return cls(
+            namespace,
+            name,
+            metadata["uid"],
+            metadata["generation"],
+            version_of(thing),
+            metadata["creationTimestamp"],
+            metadata.get("labels", {}),
+            is_paused(thing),
+            Reference(
+                target.get("apiVersion", APPS), target.get("kind", "Deployment"), namespace, target["name"]
+            ),
+            *_parse(json.dumps(asked)),
+            stored.get("controller", ""),
+            _read_status(stored),
+        )
+
+    @property
+    def revision(self) -> str:
+        return f"{self.uid}/{self.generation}"
+
+    def path(self, *subresource: str) -> str:
+        return AUTOSCALERS.path(self.namespace, self.name, *subresource)
+
+    def event(self, event: Event, time: float) -> Object:
+        involved = {"apiVersion": AUTOSCALERS.api_version, "kind": "Autoscaler", "uid": self.uid}
+        return {
+            "metadata": {"generateName": f"{self.name[:200]}."},
+            "involvedObject": involved | {"namespace": self.namespace, "name": self.name},
+            "type": "Warning" if event.warning else "Normal",
+            "reason": event.reason,
+            "message": event.message[:1000],
+            "source": {"component": MANAGER},
+            "firstTimestamp": format_time(time),
+            "lastTimestamp": format_time(time),
+            "count": 1,
+        }
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(text: str) -> tuple[Spec, Condition | None]:
+    try:
+        return Spec.parse(json.loads(text)), None
+    except InputError as error:
+        return Spec(), Condition("Ready", False, "InvalidSpec", str(error))
+
+
+def status_fields(status: Status) -> Object:
+    """With conditions as Kubernetes spells them, so that `kubectl wait` works."""
+    fields: Object = _STATUS.dump_python(status, mode="json")
+    for one in fields["conditions"]:
+        one |= {"status": str(one.pop("ok")), "lastTransitionTime": one.pop("since")}
+    return fields | {"observedGeneration": int(status.revision.rpartition("/")[2])}
+
+
+def _read_status(stored: Object) -> Status | None:
+    conditions = [
+        one | {"ok": one.get("status") == "True", "since": one.get("lastTransitionTime", 0)}
+        for one in stored.get("conditions", ())
+    ]
+    try:
+        return _STATUS.validate_python({"wanted": None} | stored | {"conditions": conditions})
+    except ValidationError:
+        return None

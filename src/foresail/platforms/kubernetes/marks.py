@@ -1,0 +1,30 @@
+"""The annotations that foresail reads and writes."""
+
+from foresail.platforms.kubernetes.api import MANAGER, Object
+
+GROUP = "foresail.dev"
+PAUSED = f"{GROUP}/paused"
+"""On an Autoscaler or its target. On the Lease, it pauses the whole controller."""
+ORIGINALS = f"{GROUP}/originals"
+"""On a steered HPA or ScaledObject."""
+SCOPE = f"{GROUP}/scope"
+"""On the Lease."""
+
+
+def annotations_of(thing: Object) -> dict[str, str]:
+    return thing["metadata"].get("annotations") or {}
+
+
+def is_paused(thing: Object, annotation: str = PAUSED) -> bool:
+    """Whatever someone wrote there in a hurry counts, unless it plainly says no."""
+    return annotations_of(thing).get(annotation, "no").strip().lower() not in ("false", "no", "0", "off")
+
+
+def writers_of(thing: Object, *fields: str) -> str:
+    """The other managers of these fields of the spec."""
+    managers = {
+        one.get("manager", "")
+        for one in thing["metadata"].get("managedFields", ())
+        if any(f"f:{field}" in one.get("fieldsV1", {}).get("f:spec", ()) for field in fields)
+    }
+    return ", ".join(sorted(managers - {MANAGER, ""}))

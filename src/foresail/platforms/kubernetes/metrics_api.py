@@ -1,0 +1,57 @@
+"""CPU from metrics.k8s.io, for a cluster without Prometheus. History is then the controller's own."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from foresail.control.probing import LONGEST_WAIT
+from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
+from foresail.model.status import parse_time
+from foresail.model.units import MINUTE, parse_duration, parse_quantity
+from foresail.platforms.kubernetes.api import Api, Resource
+
+POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods")
+OLDEST = 2 * MINUTE
+"""metrics-server goes on serving a pod's last sample while its node is out of reach."""
+
+
+class MetricsApi:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def probes(self, workloads: Sequence[Workload], now: float) -> Iterator[Probe]:
+        by_namespace: dict[str, list[Workload]] = defaultdict(list)
+        for workload in workloads:
+            by_namespace[workload.namespace].append(workload)
+        if asking := [one.name for one in workloads if any(query for _, query in one.spec.signals.feeds)]:
+            yield Probe("queries", asking, _refuse_queries)
+        for namespace, found in by_namespace.items():
+            names = [one.name for one in found]
+            yield Probe((POD_METRICS, namespace), names, functools.partial(self._read, namespace, found, now))
+
+    def history(self, workload: Workload, start: float, end: float, step: float) -> None:
+        return None
+
+    def _read(self, namespace: str, workloads: Sequence[Workload], now: float) -> Iterator[Sample]:
+        listed = self._api.get(POD_METRICS.path(namespace), LONGEST_WAIT).get("items") or ()
+        fresh = [pod for pod in listed if now - parse_time(pod["timestamp"]) <= OLDEST]
+        window = max(map(parse_duration, {pod["window"] for pod in fresh}), default=0.0)
+
+        @functools.cache
+        def cores(container: str | None) -> dict[str, float]:
+            found: dict[str, float] = {}
+            for pod in fresh:
+                if used := [
+                    one["usage"]["cpu"] for one in pod["containers"] if container in (None, one["name"])
+                ]:
+                    found[pod["metadata"]["name"]] = sum(map(parse_quantity, used))
+            return found
+
+        for workload in workloads:
+            for name, query in workload.spec.signals.loads:
+                if not query:
+                    yield Sample(workload.name, name, cores(workload.spec.signals.container), window)
+
+
+def _refuse_queries() -> list[Sample]:
+    raise UnavailableError("a query needs the controller's --prometheus")

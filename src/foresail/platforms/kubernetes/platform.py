@@ -1,0 +1,202 @@
+"""Kubernetes as a platform: watched objects in, conditional writes out."""
+
+import functools
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from foresail.control.protocols import Event, OutdatedError, Role, UnavailableError, Workload
+from foresail.model.errors import InputError
+from foresail.model.status import Condition, Order, Status
+from foresail.platforms.kubernetes.api import Api, ApiError, Object
+from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, EVENTS, Autoscaler, status_fields
+from foresail.platforms.kubernetes.informer import Informer
+from foresail.platforms.kubernetes.lease import Lease, Scope
+from foresail.platforms.kubernetes.pods import PODS, UNFINISHED, PodIndex, keep_pod
+from foresail.platforms.kubernetes.steering import HPA, KEDA, RESOURCES, Steerable
+from foresail.platforms.kubernetes.targets import APPS, Targets
+from foresail.sources.selection import parse_selector
+
+ATTEMPTS = 4
+LONGEST_WAIT = 5.0
+_ABSENT = (403, 404)
+Identity = tuple[str, str, str]
+
+
+class Kubernetes:
+    """Its watches run from its creation until `stop` is set."""
+
+    def __init__(self, api: Api, lease: Lease, scope: Scope, stop: threading.Event) -> None:
+        self.api, self.lease, self.scope = api, lease, scope
+        self.selector = parse_selector(scope.selector)
+        self.seen_at = -math.inf
+        """When the loop last took a snapshot, by the monotonic clock."""
+        namespaces = scope.namespaces
+        self.targets = Targets(api, namespaces, stop)
+        # The selector is applied here and not by the server, to see other shards' claims on the same target.
+        self.autoscalers = Informer(api, AUTOSCALERS, self._keep, namespaces, stop)
+        self.pods = Informer(api, PODS, keep_pod, namespaces, stop, fieldSelector=UNFINISHED)
+        self.steerables = {
+            kind: Informer(api, resource, functools.partial(Steerable.of, kind), namespaces, stop)
+            for kind, resource in RESOURCES.items()
+        }
+
+    @property
+    def title(self) -> str:
+        return self.api.address
+
+    @property
+    def role(self) -> Role:
+        return self.lease.role
+
+    def check(self) -> None:
+        """Raise unless every watch is current."""
+        if (trouble := self.autoscalers.trouble) and trouble.status == 404:
+            raise UnavailableError("The Autoscaler resource is not installed. Apply the CRD.")
+        keda = self.steerables[KEDA].trouble
+        trouble = trouble or self.pods.trouble or self.steerables[HPA].trouble
+        if trouble := trouble or (keda if keda and keda.status not in _ABSENT else None):
+            raise UnavailableError(str(trouble))
+
+    def mine(self) -> Iterator[tuple[Autoscaler, Autoscaler]]:
+        """Each Autoscaler that this controller speaks for, and the oldest one with its target, which governs."""
+        oldest: dict[Identity, Autoscaler] = {}
+        for one in sorted(self.autoscalers.items().values(), key=lambda one: (one.created, one.name)):
+            first = oldest.setdefault(one.target.identity, one)
+            if one.controller in ("", self.lease.name) and self.selector.matches(one.labels):
+                yield one, first
+
+    def owners(self) -> Mapping[Identity, list[Steerable]]:
+        found, scaled = defaultdict(list), self.steerables[KEDA]
+        known = {} if scaled.trouble else scaled.items()
+        for one in (*known.values(), *self.steerables[HPA].items().values()):
+            if (one.namespace, one.keda_owner) not in known:
+                found[one.target].append(one)
+        return found
+
+    def snapshot(self) -> Sequence[Workload]:
+        self.check()
+        pods, owners = PodIndex(self.pods.items()), self.owners()
+        workloads = [
+            self._workload(one, first, owners.get(one.target.identity, []), pods)
+            for one, first in self.mine()
+        ]
+        self.seen_at = time.monotonic()
+        return workloads
+
+    def apply(self, workload: Workload, order: Order) -> None:
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return self._apply(workload, order)
+            except ApiError as error:
+                if error.status not in (409, 429):
+                    raise
+                time.sleep(min(error.wait, LONGEST_WAIT))
+        return self._apply(workload, order)
+
+    def publish(self, workload: Workload, status: Status, events: Sequence[Event]) -> None:
+        autoscaler = self._autoscaler(workload)
+        self.claim(autoscaler, status_fields(status))
+        for event in events:
+            with suppress(ApiError):  # the status says the same, and lasts longer
+                self.api.create(EVENTS.path(autoscaler.namespace), autoscaler.event(event, status.time))
+
+    def claim(self, autoscaler: Autoscaler, fields: Object) -> None:
+        """Write to its status. Of two controllers that both find it unclaimed, only one succeeds."""
+        if not self.role.leading:
+            raise OutdatedError("This controller no longer leads.")
+        if autoscaler.controller not in ("", self.lease.name):
+            raise OutdatedError(f"The controller {autoscaler.controller} has claimed it.")
+        claim, version = (
+            ({}, None) if autoscaler.controller else ({"controller": self.lease.name}, autoscaler.version)
+        )
+        if status := fields | claim:
+            self.autoscalers.note(self.api.patch(autoscaler.path("status"), {"status": status}, version))
+
+    def _keep(self, thing: Object) -> Autoscaler:
+        autoscaler = Autoscaler.of(thing)
+        self.targets.informer(autoscaler.target)
+        return autoscaler
+
+    def _autoscaler(self, workload: Workload) -> Autoscaler:
+        if found := self.autoscalers.get((workload.namespace, workload.name.partition("/")[2])):
+            return found
+        raise OutdatedError("The Autoscaler has been deleted.")
+
+    def _workload(
+        self, one: Autoscaler, first: Autoscaler, owners: list[Steerable], pods: PodIndex
+    ) -> Workload:
+        reference, informer = one.target, self.targets.informer(one.target)
+        name, trouble = f"{one.namespace}/{one.name}", informer.trouble
+        workload = Workload(
+            name, reference.name, reference.kind, one.namespace, one.revision, one.spec, published=one.status
+        )
+
+        def refuse(reason: str, message: str) -> Workload:
+            return replace(workload, problem=Condition("Ready", False, reason, message))
+
+        if first is not one:
+            return refuse(
+                "DuplicateTarget", f"The older Autoscaler {first.name} has this target. Delete one."
+            )
+        if len(owners) > 1:
+            return refuse(
+                "SeveralOwners", f"{' and '.join(o.title for o in owners)} scale this target. Delete one."
+            )
+        if owners and owners[0].keda_owner:
+            return refuse(
+                "OwnerUnreadable", f"{KEDA} {owners[0].keda_owner} owns the count, and cannot be read."
+            )
+        try:
+            workload = _owned(workload, owners[0]) if owners else workload
+        except InputError as error:
+            return refuse("OwnerUnreadable", str(error))
+        if trouble and reference.api_version == APPS and trouble.status not in _ABSENT:
+            raise UnavailableError(str(trouble))
+        if trouble or not (target := informer.get((one.namespace, reference.name))):
+            return refuse("TargetNotFound", str(trouble or f"There is no {reference.kind} {reference.name}."))
+        selected = pods.select(one.namespace, target.selector)
+        return replace(
+            workload,
+            problem=one.problem,
+            current=target.replicas,
+            replicas=[pod.replica for pod in selected],
+            changing=target.rolling or any(pod.resizing for pod in selected),
+            paused=one.paused or target.paused or workload.paused,
+            writers=workload.writers if owners else target.writers,
+        )
+
+    def _apply(self, workload: Workload, order: Order) -> None:
+        # Read past the cache: a pause, an edit or another controller's claim must stop this very write.
+        seen = self._autoscaler(workload)
+        autoscaler = Autoscaler.of(self.api.get(seen.path()))
+        backing_off = workload.owner and order == Order(workload.in_force.replicas)
+        if autoscaler.revision != workload.revision:
+            raise OutdatedError("The Autoscaler was edited meanwhile.")
+        if (autoscaler.paused or self.role.paused) and not (backing_off or workload.spec.stage == "observe"):
+            raise OutdatedError("It was paused meanwhile.")
+        self.claim(autoscaler, {})
+        owners = self.owners().get(autoscaler.target.identity, [])
+        if [one.title for one in owners] != ([workload.owner.title] if workload.owner else []):
+            raise OutdatedError("Another autoscaler has come or gone meanwhile.")
+        if owners:
+            self._steer(owners[0], workload, order)
+        else:
+            self.targets.scale(autoscaler.target, workload.current, order.replicas)
+
+    def _steer(self, seen: Steerable, workload: Workload, order: Order) -> None:
+        owner, signals = Steerable.of(seen.kind, self.api.get(seen.path)), workload.spec.signals
+        if owner.as_owner(signals) != workload.owner:
+            raise OutdatedError(f"{owner.title} was edited meanwhile.")
+        patch = owner.steer(order, signals, self.lease.name)
+        self.steerables[owner.kind].note(self.api.patch(owner.path, patch, owner.version))
+
+
+def _owned(workload: Workload, steerable: Steerable) -> Workload:
+    owner = steerable.as_owner(workload.spec.signals)
+    found = {"scale": {"min": max(1, owner.least), "max": max(1, owner.most)}}
+    return replace(workload, owner=owner, found=found, paused=steerable.paused, writers=steerable.writers)

@@ -1,0 +1,116 @@
+"""Whatever has a scale subresource. Each kind is watched from the moment that an Autoscaler names it."""
+
+import threading
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from foresail.control.protocols import OutdatedError
+from foresail.model.cluster_rules import NOTHING, Selector
+from foresail.platforms.kubernetes.api import Api, ApiError, Object, Resource, group_path, key_of, version_of
+from foresail.platforms.kubernetes.informer import Informer
+from foresail.platforms.kubernetes.marks import is_paused, writers_of
+from foresail.sources.cluster.fields import Field
+from foresail.sources.cluster.rules import label_selector
+from foresail.sources.selection import parse_selector
+
+APPS = "apps/v1"
+
+
+class Reference(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """The same however the version is spelt."""
+        return self.kind, self.namespace, self.name
+
+
+@dataclass(frozen=True)
+class Target:
+    replicas: int
+    selector: Selector
+    rolling: bool
+    paused: bool
+    writers: str
+
+
+class Targets:
+    def __init__(self, api: Api, namespaces: tuple[str, ...], stop: threading.Event) -> None:
+        self._api, self._namespaces, self._stop = api, namespaces, stop
+        self._informers: dict[tuple[str, str], Informer[Target]] = {}
+        self._resources: dict[tuple[str, str], Resource] = {}
+        self._lock = threading.Lock()
+
+    def informer(self, reference: Reference) -> Informer[Target]:
+        kind = reference.api_version, reference.kind
+        with self._lock:
+            if kind not in self._informers:
+                self._informers[kind] = Informer(
+                    self._api,
+                    lambda: self._discover(kind),
+                    lambda thing: self._keep(kind, thing),
+                    self._namespaces,
+                    self._stop,
+                )
+            return self._informers[kind]
+
+    def scale(self, reference: Reference, before: int, after: int) -> None:
+        """The write goes through only if nothing has changed since the count was seen to be `before`."""
+        resource = self._resources[reference.api_version, reference.kind]
+        path = resource.path(reference.namespace, reference.name, "scale")
+        scale = self._api.get(path)
+        if (count := scale["spec"].get("replicas", 0)) != before:
+            raise OutdatedError(f"The count has become {count} meanwhile.")
+        scale = self._api.patch(path, {"spec": {"replicas": after}}, version_of(scale))
+        informer = self.informer(reference)
+        if target := informer.get(key_of(scale)):
+            informer.note(scale, replace(target, replicas=after))
+
+    def _discover(self, kind: tuple[str, str]) -> Resource:
+        listed = (self._api.find(group_path(kind[0])) or {}).get("resources", ())
+        names = {one["name"] for one in listed}
+        for one in listed:
+            if one["kind"] == kind[1] and one["namespaced"] and f"{one['name']}/scale" in names:
+                return self._resources.setdefault(kind, Resource(kind[0], one["name"]))
+        raise ApiError(f"{kind[0]} has no {kind[1]} with a scale subresource.", 404)
+
+    def _keep(self, kind: tuple[str, str], thing: Object) -> Target:
+        if kind[0] == APPS:
+            count = thing["spec"].get("replicas", 1)
+            selector = label_selector(Field(thing["spec"]["selector"], "selector"))
+        else:
+            count, selector = self._ask_scale(self._resources[kind].path(*key_of(thing), "scale"))
+        return Target(
+            count, selector, _is_rolling(kind[1], thing), is_paused(thing), writers_of(thing, "replicas")
+        )
+
+    def _ask_scale(self, path: str) -> tuple[int, Selector]:
+        """Other kinds keep their count and selector where they like."""
+        try:
+            scale = self._api.get(path)
+        except ApiError as error:
+            if error.status not in (
+                404,
+                500,
+            ):  # just deleted, or without a count; the others of its kind go on
+                raise
+            return 0, NOTHING
+        text = scale.get("status", {}).get("selector")
+        return scale["spec"].get("replicas", 0), parse_selector(text) if text else NOTHING
+
+
+def _is_rolling(kind: str, thing: Object) -> bool:
+    """A rollout that waits for a person may wait for ever, and so does not count."""
+    spec, status = thing.get("spec", {}), thing.get("status") or {}
+    strategy = spec.get("updateStrategy", {}) if kind == "StatefulSet" else {}
+    if (
+        spec.get("paused")
+        or strategy.get("type") == "OnDelete"
+        or strategy.get("rollingUpdate", {}).get("partition")
+    ):
+        return False
+    tells = kind in ("Deployment", "StatefulSet") or "updatedReplicas" in status
+    return bool(tells and status.get("updatedReplicas", 0) < status.get("replicas", 0))

@@ -1,0 +1,124 @@
+"""What the controller decided, and why."""
+
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from foresail.model.history import History
+from foresail.model.status import Audit, Change, Overview, Score, Status, format_time
+from foresail.model.units import format_risk, format_share
+from foresail.report import charts
+from foresail.report.document import Block, Cell, Chart, Detail, Document, Figure, Figures, Note, Table
+from foresail.report.wording import counted
+
+
+def document(overview: Overview, histories: Mapping[str, History] | None = None) -> Document:
+    """A table of the fleet or, for a single workload, all that is known of it."""
+    statuses, histories = overview.statuses, histories or {}
+    blocks: list[Block] = [Note(warning, "warn") for warning in overview.warnings]
+    details = [
+        Detail(one.workload, functools.partial(_detail, one, histories.get(one.workload))) for one in statuses
+    ]
+    if len(statuses) == 1:
+        return Document(statuses[0].workload, overview.title, [*blocks, *details[0].blocks()])
+    blocks += _fleet(statuses) if statuses else [Note("No workload has opted in yet.")]
+    return Document("foresail status", overview.title, blocks, details)
+
+
+def _fleet(statuses: Sequence[Status]) -> list[Block]:
+    stages = Counter(status.stage for status in statuses)
+    troubled = [status for status in statuses if status.troubles]
+    wanted = sum(one.current if one.wanted is None else one.wanted for one in statuses)
+    figures = [
+        Figure("Workloads", f"{len(statuses):,}", ", ".join(f"{n:,} {stage}" for stage, n in stages.items())),
+        Figure("Replicas", f"{sum(one.current for one in statuses):,}", f"{wanted:,} wanted"),
+        Figure("Need a look", f"{len(troubled):,}", tone="warn" if troubled else "good"),
+    ]
+    rows: list[list[Cell | str]] = [
+        [
+            status.workload,
+            status.stage,
+            _count(status.current),
+            _count(status.wanted),
+            Cell(", ".join(one.reason for one in status.troubles), tone="warn"),
+            status.reason,
+        ]
+        for status in sorted(statuses, key=lambda status: not status.troubles)
+    ]
+    return [
+        Figures(figures),
+        Table("Workloads", ("Workload", "Stage", "Now", "Wanted", "Trouble", "Why"), rows),
+    ]
+
+
+def _detail(status: Status, history: History | None) -> list[Block]:
+    figures = [
+        Figure("Stage", status.stage, status.target),
+        Figure("Replicas", f"{status.current:,}"),
+        Figure("Wanted", _count(status.wanted).text, f"by {status.policy}" if status.policy else ""),
+    ]
+    blocks: list[Block] = [Figures(figures), Note(f"{format_time(status.time)}  {status.reason}")]
+    if history:
+        lines = ("demand", charts.GREY), ("current", charts.ORANGE), ("wanted", charts.BLUE)
+        traces = [
+            charts.timeline(name, history.start, history.step, history[name], hue) for name, hue in lines
+        ]
+        blocks.append(Chart("The last day", traces, "UTC", "replicas"))
+    if status.score:
+        blocks.append(_score(status.score, observing=status.stage == "observe"))
+    rows: list[list[Cell | str]] = [
+        [
+            one.type,
+            Cell("yes" if one.ok else "no", tone="warn" if one in status.troubles else "plain"),
+            format_time(one.since),
+            one.message or one.reason,
+        ]
+        for one in status.conditions
+    ]
+    blocks.append(Table("Conditions", ("Condition", "Holds", "Since", "Why"), rows))
+    return blocks + _changes("Latest changes", status.changes)
+
+
+def _score(score: Score, *, observing: bool) -> Table:
+    def row(name: str, replicas: float, overload: float) -> list[Cell | str]:
+        risk = format_risk(overload) if overload else format_share(0)
+        return [name, Cell(f"{replicas:,.1f}", replicas), Cell(risk, overload)]
+
+    rows = [row("What ran", score.actual_replicas, score.actual_overload)]
+    if observing:
+        rows.append(row("What foresail would have run", score.replicas, score.overload))
+    title = f"Since {format_time(score.since)}, over {counted(score.steps, 'step')}"
+    return Table(title, ("", "Mean replicas", "Short of capacity"), rows)
+
+
+def _changes(title: str, changes: Sequence[Change]) -> list[Block]:
+    rows: list[list[Cell | str]] = [
+        [
+            format_time(one.time),
+            _count(one.before),
+            _count(one.after),
+            "" if one.applied else "yes",
+            one.reason,
+        ]
+        for one in reversed(changes)
+    ]
+    return [Table(title, ("Time", "From", "To", "Only observed", "Why"), rows)] if rows else []
+
+
+def _count(count: int | None) -> Cell:
+    return Cell("-") if count is None else Cell(f"{count:,}", count)
+
+
+def audit_document(folder: str, audits: Sequence[Audit]) -> Document:
+    replayed, different = sum(one.replayed for one in audits), sum(one.different for one in audits)
+    verdict = f"{different:,} came out differently." if different else "None came out differently."
+    rows: list[list[Cell | str]] = [
+        [one.workload, *map(_count, (one.decisions, one.replayed, one.different))] for one in audits
+    ]
+    blocks: list[Block] = [
+        Note(f"Replayed {counted(replayed, 'decision')}. {verdict}", "bad" if different else "good"),
+        Table("Workloads", ("Workload", "Decisions", "Replayed", "Different"), rows),
+    ]
+    if len(audits) == 1:
+        blocks += _changes("Latest decisions that changed the count", audits[0].changes)
+    return Document("foresail journal", folder, blocks)

@@ -1,0 +1,278 @@
+"""What may be written in each stage, and beside other writers."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from control.bench import Bench, hpa, pod
+from hypothesis import given
+from hypothesis import strategies as st
+
+from foresail.control.protocols import Role, UnavailableError
+from foresail.control.spec import Spec
+from foresail.model.status import Backstop, Order
+
+
+def test_the_default_stage_only_observes():
+    assert Spec.parse({}).stage == "observe"
+
+
+def test_observing_writes_nothing_and_records_how_it_would_have_turned_out(bench):
+    bench.add(current=10, stage="observe")
+    assert bench.run(20, load=3) + bench.run(5, load=12) == [10] * 25
+    status = bench.status()
+    assert [(one.before, one.after, one.applied) for one in status.changes] == [
+        (10, 3, False),
+        (3, 12, False),
+    ]
+    assert (status.score.steps, status.score.actual_replicas) == (24, 10)
+    assert status.score.actual_overload == pytest.approx(5 / 24)
+    assert status.score.overload == pytest.approx(1 / 24)
+    assert status.score.replicas == pytest.approx((4 * 10 + 16 * 3 + 4 * 12) / 24)
+    assert not bench.platform.orders
+
+
+def test_up_adds_and_never_removes(bench):
+    bench.add(stage="up")
+    assert bench.run(load=9) == [9]
+    assert set(bench.run(20, load=2)) == {9}
+    assert bench.status().wanted == 2
+    assert "the stage 'up' removes nothing" in bench.status().reason
+
+
+def test_full_grows_at_once_and_shrinks_only_after_the_recovery_time(bench):
+    bench.add(current=10)
+    assert bench.run(7, load=3) == [10, 10, 10, 10, 10, 3, 3]
+    assert bench.run(load=8) == [8]
+    assert [one.reason for one in bench.platform.events] == ["ScaledDown", "ScaledUp"]
+
+
+def test_promotion_to_full_waits_before_it_removes(bench):
+    bench.add(current=10, stage="observe")
+    bench.run(20, load=3)
+    bench.restage("full")
+    assert bench.run(6) == [10, 10, 10, 10, 10, 3]
+
+
+@pytest.mark.parametrize(
+    ("writes", "scale", "reason"), [(False, {}, "ReadOnly"), (True, {"max": None}, "NoMaximum")]
+)
+def test_control_needs_write_and_a_maximum(bench, writes, scale, reason):
+    bench.start(writes=writes)
+    bench.add(scale=scale)
+    assert set(bench.run(8, load=9)) == {4}
+    assert (bench.status().stage, bench.status().wanted, bench.condition("Active").reason) == (
+        "observe",
+        9,
+        reason,
+    )
+
+
+def test_an_assumed_capacity_earns_only_the_stage_up(bench):
+    bench.add(current=6, scale={"capacity": None})
+    assert set(bench.run(10, load=2)) == {6}
+    assert (bench.status().stage, bench.condition("Active").reason) == ("up", "CapacityAssumed")
+    assert bench.run(load=8) == [8]
+
+
+def test_an_slo_with_a_service_time_earns_full_control(bench):
+    scale = {"capacity": None, "slo": "mean=200ms", "service_time": "100ms", "variation": 1}
+    bench.add(current=10, scale=scale, signals={"load": "requests"})
+    assert bench.run(12, load=19)[-1] == 4  # an M/M/1 queue doubles its service time at 5 requests a second
+    assert bench.status().stage == "full"
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_pause_stops_every_write_and_resuming_does_not_shrink_at_once(bench, whole):
+    def pause(paused):
+        bench.platform.role = Role(True, paused and whole)
+        bench.platform.edit(paused=paused and not whole)
+
+    bench.add()
+    bench.run(8, load=4)
+    pause(True)
+    assert bench.run(3, load=9) + bench.run(9, load=1) == [4] * 12
+    assert bench.condition("Active").reason == "Paused"
+    pause(False)
+    assert bench.run(6) == [4, 4, 4, 4, 4, 1]
+
+
+@pytest.mark.parametrize("stage", ["full", "observe"])
+def test_s6_a_manual_zero_is_kept_until_someone_raises_it(bench, stage):
+    bench.add(stage=stage, scale={"min": 2}, signals={"fallback": 5})
+    bench.run(8, load=4)
+    bench.platform.edit(current=0)
+    assert set(bench.run(10) + bench.run(5, load=None)) == {0}
+    assert bench.status().wanted == 0
+    assert bench.condition("Active").reason == ("ScaledToZero" if stage == "full" else "Observing")
+    bench.platform.edit(current=1)
+    bench.run(load=4)
+    assert bench.status().wanted == 4
+    assert bench.in_force.replicas == (4 if stage == "full" else 1)
+
+
+def test_replicas_added_by_hand_are_kept_for_half_an_hour(bench):
+    bench.add()
+    bench.run(8, load=4)
+    bench.platform.edit(current=20, writers="kubectl")
+    assert bench.run(31) == [20] * 30 + [4]
+    assert bench.condition("Uncontested").message == "kubectl changed the replica count."
+
+
+def revert_for(bench, steps, **original):
+    before = len(bench.platform.orders)
+    for _ in range(steps):
+        bench.run()
+        bench.platform.edit(**original, writers="argocd-controller")
+    return len(bench.platform.orders) - before
+
+
+def test_o1_repeated_reversals_limit_rewrites_and_name_the_cause(bench):
+    bench.add(current=1)
+    bench.signals.values["web"] = {"load": 4}
+    assert revert_for(bench, 120, current=1) <= 10
+    contest = bench.condition("Uncontested")
+    assert contest.reason == "Reverted"
+    assert "argocd-controller keeps reverting the replica count" in contest.message
+    assert "Stop syncing that field" in contest.message
+    assert bench.run(45)[-1] == 4
+    assert bench.status().memory.reversals == 0
+
+
+def test_o1_the_back_off_survives_a_new_leader(bench, tmp_path):
+    bench.add(current=1)
+    bench.signals.values["web"] = {"load": 4}
+    revert_for(bench, 45, current=1)
+    bench.start(folder=tmp_path / "another disk")
+    assert revert_for(bench, 10, current=1) == 0
+
+
+def test_deployments_that_reset_the_count_now_and_then_are_no_fight(bench):
+    bench.add(current=2)
+    for _ in range(6):
+        assert bench.run(10, load=12) == [12] * 10
+        bench.platform.edit(current=2)
+
+
+def test_o2_another_autoscaler_keeps_the_count_and_is_named(bench):
+    bench.add(current=3, stage="up", owner=hpa())
+    assert bench.run(8, load=8) == [3] * 8
+    assert bench.platform.orders == [("web", Order(8))]
+    assert "HorizontalPodAutoscaler web owns the count" in bench.condition("Active").message
+
+
+def steered(bench):
+    bench.add(current=8, owner=hpa())
+    bench.run(8, load=8)
+    assert bench.in_force == Order(8, Backstop(1, 1))
+
+
+def test_the_steered_minimum_stays_within_the_owners_bounds(bench):
+    steered(bench)
+    bench.run(2, load=1)
+    assert bench.in_force.replicas == 2
+    bench.run(8, load=90)
+    assert bench.in_force.replicas <= 50
+
+
+def test_a_loosened_target_can_still_be_reached_under_a_cpu_limit(bench):
+    bench.platform.pods["web"] = [pod(f"p{n}", limit=1.0) for n in range(8)]
+    bench.add(current=8, owner=hpa())
+    bench.run(8, load=8)
+    assert bench.in_force.backstop.load == 0.8
+
+
+def test_a_blind_controller_keeps_the_minimum_and_soon_gives_the_target_back(bench):
+    steered(bench)
+    bench.platform.edit(current=30)
+    bench.run(2, load=None)
+    assert bench.in_force == Order(8, Backstop(1, 1))
+    bench.run(4)
+    assert bench.in_force == Order(8)
+
+
+def test_pausing_or_a_broken_spec_gives_back_the_target_and_observing_gives_back_all(bench):
+    steered(bench)
+    bench.platform.edit(paused=True)
+    bench.run()
+    assert bench.in_force == Order(8)
+    bench.platform.edit(paused=False)
+    bench.run(7)
+    assert bench.in_force.backstop
+    bench.platform.edit(spec=Spec.parse({"stage": "full", "scale": {"policy": "nonesuch"}}))
+    bench.run()
+    assert (bench.in_force, bench.condition("Ready").reason) == (Order(8), "InvalidSpec")
+    bench.platform.edit(spec=Spec.parse({"scale": {"policy": "fixed"}}))
+    bench.run()
+    assert bench.in_force == Order(2)
+
+
+def test_a_reverted_minimum_never_leaves_the_target_loosened(bench):
+    steered(bench)
+    for _ in range(5):
+        owner = bench.platform.workloads["web"].owner
+        bench.platform.edit(owner=replace(owner, in_force=replace(owner.in_force, replicas=2)))
+        bench.run()
+    assert bench.in_force == Order(2)
+
+
+def test_an_owner_that_may_scale_to_zero_keeps_that_right(bench):
+    bench.add(current=1, stage="up", owner=hpa(least=0))
+    bench.run(8, load=0.2)
+    assert not bench.platform.orders
+
+
+def test_a_standby_writes_nothing_and_as_leader_grows_at_once_but_waits_to_shrink(bench):
+    bench.platform.role = Role(False)
+    bench.add(current=10)
+    bench.add("busy", current=2)
+    bench.run(name="busy", load=4)
+    bench.run(20, load=3)
+    assert (bench.platform.orders, bench.platform.publications) == ([], 0)
+    bench.platform.role = Role(True)
+    assert bench.run(name="busy") == [4]
+    assert bench.run(5) == [10, 10, 10, 10, 3]
+
+
+def test_a_refused_write_is_reported_retried_and_no_reversal(bench):
+    bench.add()
+    bench.platform.refusal = UnavailableError("forbidden")
+    bench.run(6, load=8)
+    assert (bench.condition("Written").message, bench.condition("Uncontested").ok) == ("forbidden", True)
+    bench.platform.refusal = None
+    assert bench.run(2) == [8, 8]
+    assert bench.condition("Written").ok
+
+
+def test_nothing_is_written_while_nothing_changes(bench):
+    bench.add()
+    bench.run(15, load=4)
+    publications = bench.platform.publications
+    bench.run(60)
+    assert (bench.platform.orders, bench.platform.publications) == ([], publications)
+
+
+STEPS = st.lists(
+    st.tuples(st.none() | st.floats(0, 40), st.sampled_from(["", "", "restart", "outage", "standby"])),
+    max_size=25,
+)
+
+
+@given(STEPS, st.sampled_from(["up", "full"]))
+def test_whatever_fails_replicas_go_only_after_five_whole_steps_of_leading(tmp_path_factory, steps, stage):
+    with Bench(tmp_path_factory.mktemp("state")) as bench:
+        bench.start()
+        bench.add(current=10, stage=stage, scale={"max": 30})
+        before, whole = bench.run(7, load=10)[-1], 7
+        for load, fault in steps:
+            if fault == "restart":
+                bench.start()
+            bench.platform.outage = UnavailableError("down") if fault == "outage" else None
+            bench.platform.role = Role(fault != "standby")
+            (count,) = bench.run(load=load)
+            whole = 0 if load is None or fault else whole + 1
+            assert 1 <= count <= 30
+            assert count >= before or (stage == "full" and whole >= 5)
+            if load is not None and fault in ("", "restart"):
+                assert count >= min(math.ceil(load), 30)
+            before = count
