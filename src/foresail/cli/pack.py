@@ -5,18 +5,27 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from foresail.cli.options import Json, Report, Risk, present
+from foresail.cli.options import ClusterFiles, Json, PatchFolder, PatchFormat, Report, Risk, present
 from foresail.cli.source import SourceOptions, reads_history
+from foresail.model.errors import InputError
 
 if TYPE_CHECKING:
-    from foresail.jobs.pack import Improved
+    import polars as pl
+
+    from foresail.jobs.pack import Improved, Packable
+    from foresail.report.document import Document
+    from foresail.report.outputs import Outputs
+
+Value = TypeVar("Value")
 
 
 @reads_history
@@ -61,41 +70,144 @@ def pack(
         bool, typer.Option("--usage", help="Place by usage over time, not by requests.")
     ] = False,
     risk: Risk = None,
+    cpu_margin: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="With --usage: CPU to keep in hand.", show_default="10%"),
+    ] = None,
+    memory_margin: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="With --usage: memory to keep in hand.", show_default="15%"),
+    ] = None,
+    affinity: Annotated[
+        bool, typer.Option("--affinity", help="With --usage: draw affinity rules from correlation.")
+    ] = False,
+    cluster: ClusterFiles = None,
+    patch: PatchFolder = None,
+    patch_format: PatchFormat = None,
     json: Json = False,
     report: Report = None,
 ) -> None:
     """Find the fewest servers that hold your orders or your cluster, and what goes where."""
-    from foresail.jobs import pack as job
     from foresail.report.outputs import Outputs
-    from foresail.report.pack import document
-    from foresail.report.pack_data import as_json, placement_table, steps_table
 
-    with Outputs(*file or (), catalogue) as outputs:
+    search = {"time_limit": time_limit, "spare": spare}
+    by_requests = _given(catalogue=catalogue, max_fill=max_fill, allow_downtime=allow_downtime)
+    by_usage = _given(risk=risk, cpu_margin=cpu_margin, memory_margin=memory_margin, affinity=affinity)
+    if usage:
+        _refuse(by_requests | _given(steps=steps), "does not go with --usage. Leave one of them out.")
+    else:
+        history = _given(**vars(replace(source, kubeconfig=None, context=None)))
+        patching = _given(cluster=cluster, patch=patch, patch_format=patch_format)
+        _refuse(by_usage | history | patching, "needs --usage. Add that, or leave it out.")
+    with Outputs(*file or (), *cluster or (), catalogue) as outputs:
         outputs.claim(report)
         outputs.claim(output, table=True)
         outputs.claim(steps, table=True)
-        with _searching() as (improved, stop):
-            result = job.pack(
-                file,
-                server=server or (),
-                catalogue=catalogue,
-                time_limit=time_limit,
-                spare=spare,
-                max_fill=max_fill or "100%",
-                allow_downtime=allow_downtime,
-                improved=improved,
-                stop=stop,
+        if usage:
+            options = search | by_usage | _given(server=_one(server, "--server"))
+            source = replace(source, file=_one(file, "file"))
+            outcome = _by_usage(source, options, cluster, patch, patch_format, outputs)
+        else:
+            outcome = _by_requests(
+                _read(file, source), search | by_requests | _given(server=server), steps, outputs
             )
         if output:
-            outputs.table(output, placement_table(result))
-        if steps:
-            outputs.table(steps, steps_table(result))
-        present(document(result), as_json(result) if json else None, report, outputs)
-    if missing := sum(one.count for one in result.plan.unplaced):
-        first = result.plan.unplaced[0]
-        _fail(f"{missing:,} cannot be placed, such as {first.pod.family}: {first.reason}.")
-    if result.plan.exposed:
-        _fail(f"too few nodes can be emptied to keep {spare} on standby for every other.")
+            outputs.table(output, outcome.placement())
+        present(outcome.document, outcome.data() if json else None, report, outputs)
+    if outcome.failure:
+        from foresail.report.terminal import printable
+
+        print(f"foresail: {printable(outcome.failure)}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    document: Document
+    data: Callable[[], object]
+    placement: Callable[[], pl.DataFrame]
+    failure: str
+
+
+def _by_requests(what: Packable, options: dict[str, Any], steps: Path | None, outputs: Outputs) -> _Outcome:
+    from foresail.jobs import pack as job
+    from foresail.report import pack_data as data
+    from foresail.report.pack import document
+
+    with _searching() as (improved, stop):
+        result = job.pack(what, improved=improved, stop=stop, **options)
+    if steps:
+        outputs.table(steps, data.steps_table(result))
+    failure = _not_placed({row["name"]: row["reason"] for row in data.unplaced(result)})
+    if result.plan.exposed and not failure:
+        failure = f"too few nodes can be emptied to keep {options['spare']} on standby for every other."
+    return _Outcome(
+        document(result), partial(data.as_json, result), partial(data.placement_table, result), failure
+    )
+
+
+def _by_usage(
+    source: SourceOptions,
+    options: dict[str, Any],
+    cluster: list[Path] | None,
+    patch: Path | None,
+    patch_format: str | None,
+    outputs: Outputs,
+) -> _Outcome:
+    from foresail.jobs.pack_usage import pack_usage
+    from foresail.report.pack_affinity import patches
+    from foresail.report.pack_usage import as_json, document, placement_table
+    from foresail.report.patches import choose_form, patch_files, write_patches
+    from foresail.sources.cluster.files import read_cluster
+
+    if patch_format and not patch:
+        raise InputError("--patch-format chooses what --patch writes. Add --patch DIR.")
+    form, known = choose_form(patch_format, "kubernetes"), read_cluster(*cluster) if cluster else None
+    with _searching() as (_, stop):
+        plan = pack_usage(source.open(), cluster=known, stop=stop, **options | _given(affinity=bool(patch)))
+    if patch:
+        write_patches(outputs, patch, patch_files(patches(plan), form))
+    return _Outcome(
+        document(plan), partial(as_json, plan), partial(placement_table, plan), _not_placed(plan.unplaced)
+    )
+
+
+def _read(files: list[Path] | None, source: SourceOptions) -> Packable:
+    if not source.kubeconfig:
+        _refuse(_given(context=source.context), "needs --kubeconfig. Add that, or leave it out.")
+        return files
+    from foresail.sources.cluster.files import cluster_from
+    from foresail.sources.prometheus.api import objects_from_api
+
+    if files:
+        raise InputError("There are two sources. Give either files or --kubeconfig.")
+    objects, refused = objects_from_api(source.kubeconfig, source.context)
+    if refused:
+        raise InputError(f"A plan could be unsafe without these: {', '.join(refused)}. Allow listing them.")
+    return cluster_from(objects, "the cluster")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value}
+
+
+def _refuse(options: dict[str, Any], why: str) -> None:
+    """An option that would be ignored is a mistake, since the result would not be what was asked for."""
+    for name in options:
+        raise InputError(f"--{name.replace('_', '-')} {why}")
+
+
+def _one(values: list[Value] | None, what: str) -> Value | None:
+    if values and len(values) > 1:
+        raise InputError(f"--usage takes one {what}. Leave out the others.")
+    return values[0] if values else None
+
+
+def _not_placed(reasons: Mapping[str, str]) -> str:
+    if not reasons:
+        return ""
+    (name, reason), *more = reasons.items()
+    return f"cannot place {name}: {reason}." + (f" The result names {len(more):,} more." if more else "")
 
 
 @contextmanager
@@ -119,10 +231,3 @@ def _searching() -> Iterator[tuple[Improved, threading.Event]]:
             yield improved, stop
     finally:
         signal.signal(signal.SIGINT, previous)
-
-
-def _fail(message: str) -> None:
-    from foresail.report.terminal import printable
-
-    print(f"foresail: {printable(message)}", file=sys.stderr)
-    raise typer.Exit(1)

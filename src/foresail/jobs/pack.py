@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import Literal
 
-from foresail.jobs.pack_notes import Caveat, about, cluster_notes, server_notes
+from foresail.jobs.pack_notes import about, cluster_notes, server_notes
+from foresail.jobs.pack_result import Mode, PackResult, Server
 from foresail.model.cluster import Cluster, Node
 from foresail.model.cluster_pods import DISK, Resources
 from foresail.model.errors import InputError
 from foresail.model.orders import DEFAULT_SERVER, NETWORK, Order, ServerType
 from foresail.model.units import parse_duration, parse_share
-from foresail.place.arrivals import Arrivals, order_arrivals, pod_arrivals
+from foresail.place.arrivals import order_arrivals, pod_arrivals
 from foresail.place.consolidate import consolidate
 from foresail.place.constrained import pack_pods
 from foresail.place.fill import Fill, overcommitted
@@ -26,6 +26,7 @@ from foresail.place.plan import Plan
 from foresail.sources.cluster.files import SUFFIXES, read_cluster
 from foresail.sources.orders import read_orders, sample_orders
 from foresail.sources.servers import comparable, in_real_units, parse_server, read_catalogue
+from foresail.sources.sizes import resource_named
 
 MAX_SPARE = 1000
 COMPARISON_SECONDS = 2.0
@@ -33,61 +34,8 @@ COMPARISON_SECONDS = 2.0
 UNRESERVED = "tasks without a memory reservation would overcommit fewer nodes (set reservations first)"
 
 Packable = str | Path | Sequence[str | Path] | Sequence[Order] | Cluster | None
-Mode = Literal["orders", "servers", "nodes", "consolidation"]
 Improved = Callable[[int, float, float], None]
 """Told the servers, the cost and the lower bound of each better plan."""
-
-
-@dataclass(frozen=True)
-class Server:
-    name: str
-    allocatable: Resources
-    price: float | None
-    state: Literal["used", "standby", "removed"]
-    before: Fill | None
-    """None unless the present placement is known."""
-    after: Fill
-
-
-@dataclass(frozen=True)
-class PackResult:
-    mode: Mode
-    """What was packed: orders, pods onto new servers, pods onto the given nodes, or a running cluster."""
-    plan: Plan
-    servers: tuple[Server, ...]
-    online: tuple[Arrivals, ...]
-    notes: tuple[Caveat, ...]
-    platform: str
-    sample: bool
-    seconds: float
-
-    @property
-    def count(self) -> int:
-        return self.plan.servers
-
-    @property
-    def priced(self) -> bool:
-        return any(server.price for server in self.servers)
-
-    @property
-    def gap(self) -> float:
-        """How far the cost may be above the best possible, as a share of the bound."""
-        return 0.0 if self.plan.optimal or not self.plan.bound else self.plan.cost / self.plan.bound - 1
-
-    def utilisation(self, *, before: bool = False) -> dict[str, float]:
-        """The share of each resource that is requested, over all the servers that there are then."""
-        fills = [
-            (server.allocatable, fill.requested)
-            for server in self.servers
-            if (fill := server.before if before else server.after) and (before or server.state != "removed")
-        ]
-        asked = dict.fromkeys(key for _, requested in fills for key, amount in requested.items() if amount)
-        offered = {key: sum(allocatable.get(key, 0) for allocatable, _ in fills) for key in asked}
-        return {
-            key: sum(requested.get(key, 0) for _, requested in fills) / capacity
-            for key, capacity in offered.items()
-            if 0 < capacity < math.inf
-        }
 
 
 def pack(
@@ -112,7 +60,10 @@ def pack(
     if not 0 <= spare <= MAX_SPARE:
         raise InputError(f"--spare is {spare}. Give a number from 0 to {MAX_SPARE:,}.")
     offered = [server] if isinstance(server, (str, ServerType)) else server
-    servers = [parse_server(one) if isinstance(one, str) else one for one in offered]
+    servers = [
+        parse_server(one) if isinstance(one, str) else replace(one, allocatable=_spelt_out(one.allocatable))
+        for one in offered
+    ]
     servers = comparable(servers + (read_catalogue(catalogue) if catalogue else []))
     if isinstance(source, Cluster):
         return run.on_cluster(source, servers, allow_downtime)
@@ -125,11 +76,10 @@ def pack(
         raise InputError("Orders and manifests cannot be packed together. Give one or the other.")
     if paths and _describes_cluster(paths[0]):
         return run.on_cluster(read_cluster(*paths), servers, allow_downtime)
-    if not paths:
-        result = run.on_orders(
-            _checked(orders) or sample_orders(), in_real_units(servers or [DEFAULT_SERVER])
+    if source is None:
+        return replace(
+            run.on_orders(sample_orders(), in_real_units(servers or [DEFAULT_SERVER])), sample=True
         )
-        return replace(result, sample=not orders)
     found = read_orders(paths, servers or [DEFAULT_SERVER])
     result = run.on_orders(_checked(found.orders + orders), found.servers)
     return replace(result, notes=(*about("Columns that were not read", found.ignored), *result.notes))
@@ -233,4 +183,9 @@ def _checked(orders: list[Order]) -> list[Order]:
     for order in orders:
         if order.count < 0 or not all(0 <= amount < math.inf for amount in order.size.values()):
             raise InputError(f"The order '{order.name}' has a negative or unknown count or size. Correct it.")
-    return orders
+    return [replace(order, size=_spelt_out(order.size)) for order in orders]
+
+
+def _spelt_out(amounts: Resources) -> Resources:
+    """With `disk` and `gpu` under their Kubernetes names."""
+    return {resource_named(key) or key: amount for key, amount in amounts.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from foresail.model.cluster_rules import Labels, Rules
 
@@ -71,6 +71,8 @@ class PodSpec:
     pod_requests: Resources = field(default_factory=dict)
     pod_limits: Resources = field(default_factory=dict)
     """Pod-level resources, which replace the containers' sum."""
+    affinity: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """As written, preferences included, since a patch must repeat the lists that it adds to."""
 
     @cached_property
     def requests(self) -> Resources:
@@ -142,7 +144,7 @@ class Pod:
     started: float | None = None
     states: Mapping[str, ContainerState] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.spec.namespace}/{self.name}" if self.spec.namespace else self.name
 

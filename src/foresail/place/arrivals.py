@@ -36,8 +36,8 @@ class Arrivals:
 def order_arrivals(orders: Sequence[Order], servers: Sequence[ServerType]) -> Iterator[Arrivals]:
     """Orders that fit no server are left out."""
     table, random = OrderTable.of(orders, servers), np.random.default_rng(0)
-    fits = (table.sizes[:, None] <= table.capacities).all(2)
-    shares = (table.sizes[:, None] / np.fmax(table.capacities, 1)).max(2)
+    fits = table.fits
+    shares = np.array([(table.sizes / np.fmax(capacity, 1)).max(1) for capacity in table.capacities]).T
     kinds = np.where(fits, shares * table.prices, np.inf).argmin(1)
     shuffled = random.permutation(np.flatnonzero(fits.any(1) & (table.counts > 0)))
     if not len(everything := np.repeat(shuffled, table.counts[shuffled])):

@@ -38,14 +38,14 @@ def consolidate(
     if extra and pending:
         search = search.with_room(Supply(cluster, extra))
     best, fruitless = None, 0
-    for strategy in strategies():
+    for strategy in strategies(time_left):
         plan = search.attempt(strategy, time_left)
         fruitless += 1
         if best is None or _rank(plan) < _rank(best):
             best, fruitless = plan, 0
             if improved:
                 improved(best)
-        if time_left is None or time_left() <= 0 or fruitless >= (4 if best.optimal else FRUITLESS_TRIES):
+        if fruitless >= (4 if best.optimal else FRUITLESS_TRIES):
             break
     assert best is not None
     if spare:
@@ -88,7 +88,7 @@ class _Search:
         plan = replace(plan, drains=tuple(drains), stays=stays, bound=bound)
         final = {pod_id: seat.node for pod_id, seat in placer.seats.items()}
         moved = [move.pod.id for move in plan.moves] + [start.pod.id for start in plan.starts]
-        if len(set(moved)) < len(moved) and (direct := self._direct(plan, final)):
+        if time_left and len(set(moved)) < len(moved) and (direct := self._direct(plan, final)):
             return min(plan, direct, key=_rank)
         return plan
 

@@ -10,7 +10,7 @@ from foresail.model.cluster_rules import HOSTNAME
 from foresail.model.orders import ServerType
 from foresail.place.bounds import Totals, loners
 from foresail.place.drain import Drainer, belongs_to_node
-from foresail.place.emptying import FRUITLESS_TRIES, Strategy, empty_nodes, ranked, strategies
+from foresail.place.emptying import FIRST, FRUITLESS_TRIES, Strategy, empty_nodes, ranked, strategies
 from foresail.place.fleet import instance, missing_pods, prototypes
 from foresail.place.packing import quick, solve
 from foresail.place.placer import Placer
@@ -83,7 +83,7 @@ class _Search:
         best = self._on_pool() if self.supply.pool else self._on_types(time_left)
         stays: dict[str, str] = {}
         fruitless = 0
-        for strategy in strategies():
+        for strategy in strategies(time_left):
             if best.plan.cost <= self.bound * (1 + 1e-9) and not self.supply.pool:
                 break
             layout, reasons = self._shrink(best, strategy, time_left)
@@ -91,8 +91,7 @@ class _Search:
             if layout.rank <= best.rank:
                 fruitless *= layout.rank == best.rank
                 best, stays = self._better(best, layout), reasons
-            done = best.plan.cost <= self.bound or fruitless >= FRUITLESS_TRIES
-            if done or time_left is None or time_left() <= 0:
+            if best.plan.cost <= self.bound or fruitless >= FRUITLESS_TRIES:
                 break
         plan = self._finished(best)
         names = {node.name for node in plan.nodes if self.supply.pool}
@@ -111,9 +110,9 @@ class _Search:
         nodes = self.supply.offers
         placer = self._placer(nodes)
         totals = Totals(placer, [pod for group in self.groups for pod in group.pods])
-        shunned = totals.dispensable(ranked(Drainer(placer, None), next(strategies())))
-        # Where no node can go, crowding some of them would gain nothing.
-        best = self._settle(nodes, {}, shunned=shunned, score="auto" if shunned else "least-requested")
+        shunned = totals.dispensable(ranked(Drainer(placer, None), FIRST))
+        # Evenly filled nodes keep their resources in proportion, and so drain into each other best.
+        best = self._settle(nodes, {}, shunned=shunned, score="least-requested")
         if best.failed:
             best = min(best, self._settle(nodes, {}), key=lambda layout: layout.rank)
         urgent: frozenset[Group] = frozenset()
@@ -194,10 +193,12 @@ class _Search:
     def _shrink(
         self, layout: _Layout, strategy: Strategy, time_left: TimeLeft | None
     ) -> tuple[_Layout, dict[str, str]]:
-        placer = self._filled(layout.plan, layout.plan.nodes)
-        drains, stays = empty_nodes(Drainer(placer, None), strategy, time_left)
-        nodes = {node.name: self._cheapest(node, placer) for node in layout.plan.nodes if node.name in stays}
-        if not drains and all(node.name == name for name, node in nodes.items()):
+        # In a pool, an unused large node may take over from several small ones.
+        usable = self.supply.offers if self.supply.pool else layout.plan.nodes
+        placer = self._filled(layout.plan, usable)
+        _, stays = empty_nodes(Drainer(placer, None), strategy, time_left)
+        nodes = {node.name: self._cheapest(node, placer) for node in usable if node.name in stays}
+        if [node.name for node in nodes.values()] == [node.name for node in layout.plan.nodes]:
             return layout, stays
         hints = {
             group: {nodes[name].name: count for name, count in counts.items()}

@@ -128,8 +128,6 @@ class Drainer:
 
     def _move_within(self, pod: Pod, among: Bools) -> bool:
         seat, how = self.placer.seats[pod.id], self._how(pod)
-        if not (among & (self._free() >= self._ask(pod)).all(1, where=self._ask(pod) > 0)).any():
-            return False
         if how == "evict":
             self.placer.remove(pod.id)
         if (target := self._target(pod, among)) is None:
@@ -156,7 +154,7 @@ class Drainer:
         others = self._open()
         others[host] = False
         room = np.fmax(self._free()[others], 0)
-        untried = (sizes < ask).any(1) if depth else (sizes[:, None] <= room).all(2).any(1)
+        untried = np.any(sizes < ask if depth else np.all(sizes[:, None] <= room, axis=2), axis=1)
         while (lack := np.fmax(ask - self._free()[host], 0) * (ask > 0)).any():
             if (sizes[untried].sum(0) < lack).any():
                 return False
@@ -202,7 +200,7 @@ class Drainer:
         return f"{pod.id} fits nowhere else{after}: {reason}"
 
     def _without_partners(self) -> set[str]:
-        alone = set()
+        alone: set[str] = set()
         for terms, pods in self._followers.items():
             lonely = self.table.present & ~self.placer.filters.near_partners(terms)
             alone.update(pod.id for pod in pods if lonely[self.placer.seats[pod.id].slot])

@@ -28,9 +28,21 @@ class Strategy:
     seed: int = 0
 
 
-def strategies() -> Iterator[Strategy]:
+FIRST = Strategy(size=10, pods=1, load=0.1, depth=1)
+
+
+def strategies(time_left: TimeLeft | None) -> Iterator[Strategy]:
+    """One in any case, and more for as long as there is time for a try as long as the last."""
+    for strategy in _all_strategies():
+        before = time_left() if time_left else 0
+        yield strategy
+        if time_left is None or (after := time_left()) <= max(before - after, 0):
+            return
+
+
+def _all_strategies() -> Iterator[Strategy]:
     """Small nodes first empties the most of them, and few pods first takes the fewest moves."""
-    yield Strategy(size=10, pods=1, load=0.1, depth=1)
+    yield FIRST
     yield Strategy(size=0, pods=1, load=0.1, depth=1)
     yield Strategy(size=10, pods=1, load=0.1, depth=2)
     yield Strategy(size=1, pods=0.1, load=1, depth=2)
@@ -49,7 +61,7 @@ def ranked(drainer: Drainer, strategy: Strategy) -> list[str]:
     rank = strategy.size * size / prices * prices.max(initial=0) + strategy.load * load
     rank += strategy.pods * pods / pods.max(initial=1)
     rank += strategy.noise * np.random.default_rng(strategy.seed).random(len(names))
-    return [names[index] for index in np.lexsort((rank, pods > 0))]
+    return [names[index] for index in np.argsort(rank, kind="stable")]
 
 
 def empty_nodes(

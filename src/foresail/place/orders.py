@@ -7,7 +7,7 @@ import numpy as np
 
 from foresail.model.cluster import Cluster, Node
 from foresail.model.cluster_pods import Container, Pod, PodSpec
-from foresail.model.history import Floats, Ints
+from foresail.model.history import Bools, Floats, Ints
 from foresail.model.orders import Order, ServerType
 from foresail.place.amounts import SCORED, spoken, unstated
 from foresail.place.packing import Packing, Problem, solve
@@ -29,6 +29,11 @@ class OrderTable:
     counts: Ints
     capacities: Floats
     prices: Floats
+
+    @property
+    def fits(self) -> Bools:
+        """Orders × server types."""
+        return np.array([(self.sizes <= capacity).all(1) for capacity in self.capacities]).T
 
     @classmethod
     def of(cls, orders: Sequence[Order], servers: Sequence[ServerType]) -> "OrderTable":
@@ -56,7 +61,7 @@ def pack_orders(
 ) -> Plan:
     """The fewest or cheapest servers for the orders. The plan is validated."""
     table = OrderTable.of(orders, servers)
-    fitting = np.flatnonzero((table.sizes[:, None] <= table.capacities).all(2).any(1) & (table.counts > 0))
+    fitting = np.flatnonzero(table.fits.any(1) & (table.counts > 0))
     sizes, capacities = whole_problem(table.sizes[fitting], table.counts[fitting], table.capacities)
     packing = solve(
         Problem(sizes, table.counts[fitting], capacities, table.prices, spare=spare), time_left, improved

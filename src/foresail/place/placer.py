@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +30,13 @@ class Choice:
     reason: str
 
 
-@dataclass(frozen=True)
-class Seat:
+class Demand(NamedTuple):
+    pod: Pod
+    ask: Floats
+    unrequested: Floats
+
+
+class Seat(NamedTuple):
     pod: Pod
     node: str
     slot: int
@@ -49,6 +55,7 @@ class Placer:
         self.filters = Filters(cluster, self.table, self.census)
         self.seats: dict[str, Seat] = {}
         self._on: dict[str, dict[str, Pod]] = {}
+        self._latest: Demand | None = None
         for node in cluster.nodes:
             self.set_node(node)
         for pod in cluster.pods:
@@ -70,12 +77,16 @@ class Placer:
     def add(self, pod: Pod, node: str) -> None:
         """Record where the pod is, whether or not it fits there. It replaces any pod of the same id."""
         self.remove(pod.id)
-        self._seat(Seat(pod, node, self.table.slot(node), self.ask(pod), self._unrequested(pod)))
+        _, ask, unrequested = self._demand(pod)
+        seat = self.seats[pod.id] = Seat(pod, node, self.table.slot(node), ask, unrequested)
+        self._on.setdefault(node, {})[pod.id] = pod
+        self._charge(seat, 1)
 
     def remove(self, pod_id: str) -> None:
         if seat := self.seats.pop(pod_id, None):
             self._charge(seat, -1)
             del self._on[seat.node][pod_id]
+            self._latest = Demand(seat.pod, seat.ask, seat.unrequested)
 
     def measure(self, node: str, *, cpu: float = 0, memory: float = 0, network: float = 0) -> None:
         """The shares of the node that are really in use. `headroom` goes by these where they are higher."""
@@ -114,8 +125,7 @@ class Placer:
 
     def ask(self, pod: Pod) -> Floats:
         """What the pod takes of each of the table's resources."""
-        attached = [{volume.attachment: 1.0} for volume in self.filters.volumes(pod) if volume.attachment]
-        return self.table.vector(total([pod.requests, {PODS: 1}, *attached]))
+        return self._demand(pod).ask
 
     def fitting(self, pod: Pod) -> Bools:
         return self.clear_of(self._obstacles(pod))
@@ -167,9 +177,20 @@ class Placer:
                 yield what, mask
                 among = among & ~blocked
 
+    def _demand(self, pod: Pod) -> Demand:
+        """The latest is remembered, since one pod or its like is asked about many times running."""
+        known = self._latest
+        alike = known and known.pod.spec is pod.spec and known.pod.held is pod.held
+        if not (known and alike and len(known.ask) == len(self.table.resources)):
+            attached = [{volume.attachment: 1.0} for volume in self.filters.volumes(pod) if volume.attachment]
+            ask = self.table.vector(total([pod.requests, {PODS: 1}, *attached]))
+            known = self._latest = Demand(pod, ask, self._unrequested(pod))
+        return known
+
     def _weight(self, pod: Pod) -> Floats:
-        weight = self.ask(pod)
-        weight[: len(SCORED)] += self._unrequested(pod)
+        _, ask, unrequested = self._demand(pod)
+        weight = ask.copy()
+        weight[: len(SCORED)] += unrequested
         return weight
 
     def _unrequested(self, pod: Pod) -> Floats:
@@ -180,11 +201,6 @@ class Placer:
             )
             extra += (self.table.vector(assumed) - self.table.vector(spec.requests))[: len(SCORED)]
         return extra
-
-    def _seat(self, seat: Seat) -> None:
-        self.seats[seat.pod.id] = seat
-        self._on.setdefault(seat.node, {})[seat.pod.id] = seat.pod
-        self._charge(seat, 1)
 
     def _charge(self, seat: Seat, sign: int) -> None:
         self.table.used[seat.slot, : len(seat.ask)] += sign * seat.ask

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from foresail.jobs.pack import PackResult, Server
+from foresail.jobs.pack_result import PackResult, Server
 from foresail.model.cluster_pods import CPU, DISK, MEMORY, PODS
 from foresail.model.units import format_duration, format_share
 from foresail.place.fill import Fill
@@ -129,6 +129,7 @@ def _chart(title: str, servers: Sequence[Server], fills: Sequence[Fill], resourc
 
 
 def _tables(result: PackResult) -> Iterator[Table]:
+    rows: list[list[Cell | str]]
     if result.priced:
         kinds = Counter((server.name.rpartition("-")[0], server.price or 0) for server in result.servers)
         rows = [

@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from foresail.jobs.pack import PackResult, Server
+from foresail.jobs.pack_result import PackResult, Server
+from foresail.model.cluster_pods import DISK, Resources
 
 Row = dict[str, Any]
 
@@ -24,8 +25,8 @@ def as_json(result: PackResult) -> Row:
         "gap": result.gap,
         "optimal": plan.optimal,
         "seconds": round(result.seconds, 3),
-        "utilisation": result.utilisation(),
-        "utilisation_before": result.utilisation(before=True) if running else None,
+        "utilisation": _spelt(result.utilisation()),
+        "utilisation_before": _spelt(result.utilisation(before=True)) if running else None,
         "unplaced": unplaced(result),
         "exposed": plan.exposed,
         "online": [asdict(one) for one in result.online],
@@ -66,14 +67,18 @@ def steps_table(result: PackResult) -> pl.DataFrame:
     return pl.DataFrame(steps(result), {"step": pl.Int64, **texts})
 
 
+def _spelt(amounts: Resources) -> Resources:
+    return {"disk" if resource == DISK else resource: amount for resource, amount in amounts.items()}
+
+
 def _server(server: Server) -> Row:
     return {
         "name": server.name,
         "state": server.state,
         "price": server.price,
-        "allocatable": server.allocatable,
-        "requested": server.after.requested,
-        "requested_before": server.before.requested if server.before else None,
+        "allocatable": _spelt(server.allocatable),
+        "requested": _spelt(server.after.requested),
+        "requested_before": _spelt(server.before.requested) if server.before else None,
         "memory_limits": server.after.memory_limits,
         "containers": server.after.containers,
     }

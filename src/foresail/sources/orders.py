@@ -67,7 +67,7 @@ def sample_orders() -> list[Order]:
     for number in range(1, 41):
         cores = float(random.choice([0.5, 1, 2, 3, 4, 6, 8, 14]))
         memory, disk = cores * float(random.choice([1, 2, 2, 4, 6])), float(random.choice([10, 20, 50, 200]))
-        count = int(random.integers(2, 6 + 40 / cores))
+        count = int(random.integers(2, int(6 + 40 / cores)))
         orders.append(
             Order(f"order-{number:02}", count, {CPU: cores, MEMORY: memory * 1e9, DISK: disk * 1e9})
         )

@@ -113,7 +113,7 @@ def comparable(servers: Sequence[ServerType]) -> list[ServerType]:
 
 
 def in_real_units(servers: Sequence[ServerType], resources: Iterable[str] = UNITS) -> list[ServerType]:
-    """With bare numbers for these resources taken as cores and bytes, to stand beside sizes that have units."""
+    """With bare numbers for these resources in cores and bytes, to stand beside sizes that have units."""
     wanted = frozenset(resources)
     return [
         replace(
@@ -136,7 +136,7 @@ def _real(name: str, resource: str, amount: float) -> float:
         return amount
     example = f"{amount:.0f}m" if resource == CPU else f"{amount:.0f}Mi or {amount:.0f}G"
     raise InputError(
-        f"The {NAMES[resource][0]} of '{name}' is {amount:.0f} without a unit, but other sizes have units. "
+        f"The {NAMES[resource][0]} of '{name}' is {amount:.0f} without a unit, but other sizes have one. "
         f"Write it like {example}."
     )
 

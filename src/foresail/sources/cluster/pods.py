@@ -123,6 +123,7 @@ def _spec(pod: Field, namespace: str, context: Context) -> PodSpec:
         overhead=spec["overhead"].quantities(),
         pod_requests={key: limit for key, limit in limits.items() if key not in asked} | requests,
         pod_limits=limits,
+        affinity=spec["affinity"].value or {},
     )
 
 
