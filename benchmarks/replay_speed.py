@@ -19,12 +19,17 @@ from foresail.sources.sample import SERVICES, generate
 ROWS = 14 * 1440
 LIVE_WORKLOADS = 5000
 VASIM = """
-import sys, time
+import logging, sys, time
+logging.disable(logging.WARNING)
 from vasim.recommender.cluster_state_provider.ClusterStateConfig import ClusterStateConfig
 from vasim.simulator.InMemorySimulator import InMemoryRunnerSimulator
 config = ClusterStateConfig(config_dict={
     "general_config": {"window": 20, "lag": 1, "max_cpu_limit": 64, "min_cpu_limit": 1, "recovery_time": 5},
     "algo_specific_config": {"addend": 2},
+    "prediction_config": {
+        "enabled": False, "waiting_before_predict": 10**6, "frequency_minutes": 1,
+        "forecasting_models": "naive", "minutes_to_predict": 10, "total_predictive_window": 60,
+    },
 })
 simulator = InMemoryRunnerSimulator(sys.argv[1], config=config, algorithm="additive")
 simulator.get_metrics = lambda: None

@@ -33,6 +33,19 @@ Risk = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler, not on the local cores.")
 ]
+ClusterFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="PATH", help="Manifests, a kubectl dump, a stack file or a folder. Repeat it for more."
+    ),
+]
+PatchFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write the changes for a pull request.")
+]
+PatchFormat = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="kustomize, helm or stack.", show_default="kustomize; stack on Swarm"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write an offline HTML report.")]
 

@@ -69,6 +69,7 @@ def generate(service: Service, seed: int, days: int = DAYS) -> History:
         load[gap] = memory[gap] = np.nan
     steady = {
         "capacity": service.cpu_request,
+        "replicas": replicas,
         "cpu_request": service.cpu_request,
         "memory_request": service.memory_request,
         "memory_limit": service.memory_request,

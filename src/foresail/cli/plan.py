@@ -1,0 +1,102 @@
+"""`foresail plan`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from foresail.cli.options import (
+    ClusterFiles,
+    Config,
+    Json,
+    PatchFolder,
+    PatchFormat,
+    Report,
+    Scheduler,
+    load_settings,
+    present,
+    progress_bar,
+)
+from foresail.cli.source import SourceOptions, reads_history
+
+
+@reads_history
+def plan(
+    source: SourceOptions,
+    cluster: ClusterFiles = None,
+    risk: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Share of time a service may be short of capacity.",
+            show_default="1%, or today's if lower",
+        ),
+    ] = None,
+    startup: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Time until a new replica serves.", show_default="as measured, or 5m"
+        ),
+    ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(
+            metavar="cpu=48,memory=120G", help="Pack onto this type.", show_default="your own nodes"
+        ),
+    ] = None,
+    node_price: Annotated[float | None, typer.Option(help="The cost of one node for an hour.")] = None,
+    boot: Annotated[str, typer.Option(metavar="TIME", help="Time until a new node takes pods.")] = "5m",
+    patch: PatchFolder = None,
+    patch_format: PatchFormat = None,
+    config: Config = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+    report: Report = None,
+) -> None:
+    """Plan replicas, sizes and nodes together, and show what that saves and risks."""
+    from foresail.jobs import plan as job
+    from foresail.jobs.parallel import on_dask
+    from foresail.jobs.plan_workload import WorkloadPlan
+    from foresail.jobs.rightsize_workload import Timeline
+    from foresail.report import plan_data as data
+    from foresail.report.outputs import Outputs
+    from foresail.report.patches import choose_form, patch_files, write_patches
+    from foresail.report.plan import counts_chart, document
+    from foresail.report.rightsize_detail import Traces, plot
+
+    choose_form(patch_format, "")
+    counts = {}
+    usage: dict[str, Traces] = {}
+
+    def keep_usage(timeline: Timeline) -> None:
+        usage.setdefault(timeline.workload, {}).update(plot(timeline))
+
+    def keep_counts(one: WorkloadPlan) -> None:
+        if report and (chart := counts_chart(one)):
+            counts[one.name] = chart
+
+    with Outputs(source.file, config, *(cluster or ())) as outputs:
+        outputs.claim(report)
+        with on_dask(scheduler), progress_bar("Planning") as progress:
+            result = job.plan(
+                source.open(),
+                cluster=cluster,
+                risk=risk,
+                startup=startup,
+                server=server,
+                node_price=node_price,
+                boot=boot,
+                settings=load_settings(config),
+                each_size=keep_usage if report else None,
+                each=keep_counts,
+                progress=progress,
+            )
+        if patch:
+            patches = data.patches(result)
+            write_patches(outputs, patch, patch_files(patches, choose_form(patch_format, result.platform)))
+            changed = sum(one.changed for one in result.workloads)
+            print(
+                f"Patched {len(patches):,} of the {changed:,} workloads that change, in {patch}.",
+                file=sys.stderr,
+            )
+        present(document(result, counts, usage), data.as_json(result) if json else None, report, outputs)

@@ -1,0 +1,154 @@
+"""A cluster's plan, for people."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from foresail.jobs.plan import ClusterPlan
+from foresail.jobs.plan_nodes import Fleet, NodePlan
+from foresail.jobs.plan_setup import Setup
+from foresail.jobs.plan_workload import WorkloadPlan
+from foresail.model.cluster_pods import CPU, MEMORY
+from foresail.model.units import GIB, format_risk, format_share
+from foresail.report import charts
+from foresail.report.document import Block, Cell, Chart, Detail, Document, Figure, Figures, Note, Table, Tone
+from foresail.report.plan_data import action, notes, sizes_of
+from foresail.report.rightsize_detail import Traces, detail
+from foresail.report.wording import counted, some
+from foresail.simulate.outcome import Outcome
+from foresail.size.resources import show
+
+_HOURS = list(range(24))
+
+
+def document(
+    plan: ClusterPlan, counts: Mapping[str, Chart] | None = None, usage: Mapping[str, Traces] | None = None
+) -> Document:
+    def workload(one: WorkloadPlan) -> list[Block]:
+        blocks: list[Block] = [Note(f"Replicas: {one.reason}.")]
+        blocks += filter(None, [(counts or {}).get(one.name)])
+        sizes = sizes_of(plan, one)
+        return blocks + (detail(sizes, (usage or {}).get(one.name, {})) if sizes else [])
+
+    blocks = [Figures(list(_figures(plan))), *_nodes(plan.nodes), _replicas_by_hour(plan), _actions(plan)]
+    details = [Detail(one.name, partial(workload, one)) for one in plan.workloads]
+    subtitle = f"{counted(len(plan.workloads), 'workload')} from {plan.source}"
+    return Document("foresail plan", subtitle, [*blocks, *_staying(plan.nodes), *notes(plan)], details)
+
+
+def counts_chart(one: WorkloadPlan) -> Chart | None:
+    if not one.curves:
+        return None
+    history = one.curves.history
+    line = partial(charts.timeline, start=history.start, step=history.step)
+    capacity = one.autoscaling.capacity if one.autoscaling else history["capacity"]
+    traces = [
+        line("needed", values=history["load"] / capacity, colour=charts.GREY, fill="tozeroy"),
+        line("today", values=one.curves.today, colour=charts.ORANGE, line={"shape": "hv"}),
+        line("plan", values=one.curves.planned, colour=charts.BLUE, line={"shape": "hv"}),
+    ]
+    return Chart("Replicas", traces, "UTC", "replicas")
+
+
+def _figures(plan: ClusterPlan) -> Iterator[Figure]:
+    if nodes := plan.nodes:
+        tone: Tone = "good" if nodes.saving > 0 else "plain"
+        remark = f"{nodes.following.nodes:.1f} on average with a node autoscaler"
+        yield Figure("Nodes", f"{nodes.today.nodes:,} → {nodes.planned.nodes:,}", remark, tone)
+        unit = "$" * nodes.prices_assumed
+        remark = f"of {unit}{nodes.today.monthly_cost:,.0f}" + ", at assumed prices" * nodes.prices_assumed
+        label = "Saved a month" if nodes.saving >= 0 else "Added a month"
+        yield Figure(label, f"{unit}{abs(nodes.saving):,.0f}", remark, tone)
+        freed = f"{plan.freed(CPU):,.1f} cores"
+        yield Figure("Requests freed", freed, f"and {plan.freed(MEMORY) / GIB:,.1f} GiB, on average")
+    before, after = (
+        sum(getattr(one, side).replicas for one in plan.workloads) for side in ("today", "planned")
+    )
+    yield Figure("Replicas", f"{before:,.0f} → {after:,.0f}", "on average")
+    pairs = [(one.today.outcome, one.planned.outcome) for one in plan.workloads]
+    if judged := [(today, planned) for today, planned in pairs if today and planned]:
+        today, planned = (Outcome.total(side).overload for side in zip(*judged, strict=True))
+        yield Figure(
+            "Time overloaded", f"{format_share(today)} → {format_share(planned)}", format_risk(planned)
+        )
+
+
+def _nodes(nodes: NodePlan | None) -> Iterator[Block]:
+    if not nodes:
+        return
+    stages: dict[str, Fleet] = {
+        "today": nodes.today,
+        "today's requests, packed well": nodes.repacked,
+        "the plan, at its peak": nodes.planned,
+        "the plan, with nodes following the day": nodes.following,
+    }
+    rows, previous = [], nodes.today.monthly_cost
+    for name, fleet in stages.items():
+        saved, previous = previous - fleet.monthly_cost, fleet.monthly_cost
+        cells = Cell(f"{round(fleet.nodes, 1):,g}", fleet.nodes), _money(fleet.monthly_cost), _money(saved)
+        rows.append([Cell(name), *cells])
+    yield Table("Nodes", ["stage", "nodes", "cost a month", "saved by this stage"], rows)
+    traces = [
+        charts.curve("today", _HOURS, [nodes.today.nodes] * 24, charts.ORANGE, mode="lines"),
+        charts.curve("plan", _HOURS, nodes.hourly, charts.BLUE),
+    ]
+    yield Chart("Nodes needed over the day", traces, "hour, UTC", "nodes")
+
+
+def _replicas_by_hour(plan: ClusterPlan) -> Chart:
+    def total(setups: Sequence[Setup]) -> list[float]:
+        return list(np.sum([setup.hourly for setup in setups], axis=0).max(axis=0))
+
+    traces = [
+        charts.curve("today", _HOURS, total([one.today for one in plan.workloads]), charts.ORANGE),
+        charts.curve("plan", _HOURS, total([one.planned for one in plan.workloads]), charts.BLUE),
+    ]
+    return Chart("Replicas over the day, at their highest", traces, "hour, UTC", "replicas")
+
+
+def _actions(plan: ClusterPlan) -> Table:
+    def row(one: WorkloadPlan) -> list[Cell | str]:
+        sizes = [_request(one, CPU), _request(one, MEMORY)]
+        cores, size = one.freed(CPU), one.freed(MEMORY) / GIB
+        return [
+            one.name,
+            Cell(action(one), tone="bad" if one.short else "plain"),
+            _change(f"{one.today.replicas:,.1f}", f"{one.planned.replicas:,.1f}", one.planned.replicas),
+            _overload(one),
+            *([*sizes, Cell(f"{cores:,.1f}", cores), Cell(f"{size:,.1f}", size)] if plan.nodes else []),
+        ]
+
+    sized = ["CPU", "memory", "cores freed", "GiB freed"] if plan.nodes else []
+    columns = ["workload", "action", "replicas", "overloaded", *sized]
+    return Table(
+        "Actions, the most urgent and then the largest first", columns, list(map(row, plan.workloads)), 40
+    )
+
+
+def _staying(nodes: NodePlan | None) -> Iterator[Block]:
+    if nodes and nodes.removable:
+        yield Note(f"Once the plan is applied, drain and remove {some(nodes.removable)}.", "good")
+    if nodes and nodes.stays:
+        yield Table("Nodes that stay", ["node", "why"], list(nodes.stays.items()), 10)
+
+
+def _request(one: WorkloadPlan, resource: str) -> Cell:
+    old, new = (setup.pod.requests.get(resource, 0) for setup in (one.today, one.planned))
+    return _change(show(resource, old) if old else "none", show(resource, new) if new else "none", new)
+
+
+def _overload(one: WorkloadPlan) -> Cell:
+    old, new = one.today.outcome, one.planned.outcome
+    if not (old and new and one.risk):
+        return Cell("unknown")
+    tone: Tone = "plain" if new.keeps(one.risk) else "bad"
+    return _change(format_share(old.overload), format_share(new.overload), new.overload, tone)
+
+
+def _change(old: str, new: str, value: float, tone: Tone = "plain") -> Cell:
+    return Cell(new if old == new else f"{old} → {new}", value, tone)
+
+
+def _money(amount: float) -> Cell:
+    return Cell(f"{round(amount):,}", amount)

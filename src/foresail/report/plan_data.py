@@ -1,0 +1,118 @@
+"""A cluster's plan, for programs: JSON and patches, and the notes that go with every form of it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+from foresail.jobs.plan import ClusterPlan
+from foresail.jobs.plan_setup import Setup
+from foresail.jobs.plan_workload import Autoscaling, WorkloadPlan
+from foresail.jobs.rightsize import WorkloadSizes
+from foresail.model.cluster_pods import CPU, MEMORY
+from foresail.report.document import Note
+from foresail.report.patches_data import Patch
+from foresail.report.rightsize_data import patch_of
+from foresail.report.rightsize_detail import reason_rows
+from foresail.report.wording import some
+
+
+def action(one: WorkloadPlan) -> str:
+    doing = " and ".join(["resize"] * one.advice.changed + ["autoscale"] * bool(one.autoscaling))
+    if one.short:
+        return f"{doing or 'look'}: short today"
+    return doing or "keep"
+
+
+def sizes_of(plan: ClusterPlan, one: WorkloadPlan) -> WorkloadSizes | None:
+    """Its evidence, with the sizes that the plan chose."""
+    sizes = plan.sizes.get(one.name)
+    return sizes and replace(sizes, recommendation=one.advice)
+
+
+def patches(plan: ClusterPlan) -> list[Patch]:
+    found = []
+    for one in plan.workloads:
+        sizes = sizes_of(plan, one)
+        patch = patch_of(sizes) if sizes else None
+        # Its count was planned for its new size, so without that it is left alone.
+        if one.autoscaling and (patch or not one.advice.changed):
+            patch = patch or Patch(one.advice.workload)
+            reasons = (*patch.reasons, f"replicas: {one.reason}")
+            patch = replace(patch, autoscaler=_spec(one.autoscaling), reasons=reasons)
+        if patch:
+            found.append(patch)
+    return found
+
+
+def _spec(autoscaling: Autoscaling) -> dict[str, Any]:
+    scale = {
+        "policy": autoscaling.policy,
+        "startup": f"{autoscaling.startup:g}s",
+        "min": autoscaling.min,
+        "max": autoscaling.max,
+        "capacity": autoscaling.capacity,
+    }
+    return {"stage": "observe", "risk": f"{100 * autoscaling.risk:.4g}%", "scale": scale}
+
+
+def as_json(plan: ClusterPlan) -> dict[str, Any]:
+    return {
+        "source": plan.source,
+        "requests_freed": {key: plan.freed(key) for key in (CPU, MEMORY)},
+        "nodes": plan.nodes and {**asdict(plan.nodes), "monthly_saving": plan.nodes.saving},
+        "workloads": [_workload(plan, one) for one in plan.workloads],
+        "notes": [note.text for note in notes(plan)],
+    }
+
+
+def _workload(plan: ClusterPlan, one: WorkloadPlan) -> dict[str, Any]:
+    sizes = sizes_of(plan, one)
+    return {
+        "workload": one.name,
+        "kind": one.advice.workload.kind,
+        "action": action(one),
+        "risk": one.risk,
+        "today": _setup(one.today),
+        "plan": _setup(one.planned),
+        "requests_freed": {key: one.freed(key) for key in (CPU, MEMORY)},
+        "autoscaling": one.autoscaling,
+        "reasons": [f"replicas: {one.reason}", *(map(": ".join, reason_rows(sizes)) if sizes else ())],
+    }
+
+
+def _setup(setup: Setup) -> dict[str, Any]:
+    return {
+        "replicas": setup.replicas,
+        "replicas_by_hour": setup.hourly.max(axis=0).astype(int).tolist(),
+        "overload": setup.outcome and setup.outcome.overload,
+        "containers": {
+            one.name: {"requests": one.requests, "limits": one.limits} for one in setup.pod.containers
+        },
+    }
+
+
+def notes(plan: ClusterPlan) -> Iterator[Note]:
+    yield from map(Note, plan.notes)
+    if names := [one.name for one in plan.workloads if one.today.assumed]:
+        yield Note(f"{some(names)}: today's count is not known, so a usual HPA stands in for it.", "warn")
+    scaled = {one.name: one.autoscaling for one in plan.workloads if one.autoscaling}
+    if names := [name for name, autoscaling in scaled.items() if autoscaling.basis == "assumed"]:
+        yield Note(
+            f"{some(names)}: a pod is assumed to carry what its CPU request allows. "
+            "Check that with a load test before the controller takes full control.",
+            "warn",
+        )
+    if scaled:
+        yield Note("The planned counts need the controller, foresail run. --patch writes its settings.")
+    if not (nodes := plan.nodes):
+        yield Note("Nodes are not planned, since no requests are known. Give --cluster.")
+        return
+    for name, reason in list(nodes.unplaced.items())[:10]:
+        yield Note(f"{name} is left out of the node count: {reason}.", "bad")
+    if not nodes.real:
+        yield Note(
+            "The nodes are servers of one type, not your own. --server sets it; --cluster gives yours."
+        )
+    if nodes.prices_assumed:
+        yield Note("Prices are assumed: $0.032 for a core and $0.004 for a GiB, an hour. Give --node-price.")
+    yield Note("Only nodes that can go are priced. None is kept spare: foresail pack --spare plans for that.")

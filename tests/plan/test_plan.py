@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plan.shop import STEP, hpa, node, used, workload
+from support import daily_load, history, save
+
+from foresail import api
+from foresail.jobs.plan_setup import by_hour
+from foresail.sources.cluster.files import cluster_from
+
+
+def plan(histories, *objects, **options):
+    return api.plan(histories, cluster=cluster_from(objects, "the test") if objects else None, **options)
+
+
+def only(*arguments, **options):
+    (one,) = plan(*arguments, **options).workloads
+    return one
+
+
+def test_smaller_pods_and_fewer_pods_are_not_both_credited_with_the_same_slack():
+    rows = used("web", 20, peak=8)
+    one = only([rows])
+    supplied = one.curves.planned * one.planned.pod.requests["cpu"]
+    assert one.autoscaling
+    assert (supplied >= rows["load"]).all()
+    assert one.freed("cpu") == pytest.approx(20 - one.planned.replicas * one.planned.pod.requests["cpu"])
+    assert 0 < one.freed("cpu") < 20 - rows["load"].mean()
+
+
+@settings(max_examples=8)
+@given(st.integers(2, 30), st.floats(0.02, 0.9), st.integers(0, 99))
+def test_a_plan_keeps_its_risk_two_replicas_and_never_raises_capacity(replicas, busy, seed):
+    one = only([used("web", replicas, peak=busy * replicas, seed=seed)])
+    assert one.planned.outcome.overload <= max(one.risk, one.today.outcome.overload)
+    assert one.planned.hourly.min() >= 2
+    assert not one.autoscaling or one.autoscaling.capacity <= min(1, one.planned.pod.requests["cpu"])
+
+
+def test_pods_that_will_carry_more_load_keep_their_memory():
+    one = only([used("web", 30, peak=0.6)])
+    assert one.planned.replicas == 2
+    assert one.planned.pod.requests == one.today.pod.requests
+
+
+def test_the_default_risk_is_no_higher_than_todays_down_to_a_thousandth():
+    calm, short = used("web", 20, peak=8), used("web", 7, peak=8)
+    assert [only([calm]).risk, only([short]).risk, only([calm], risk="2%").risk] == [0.001, 0.01, 0.02]
+
+
+def test_a_workload_that_is_short_today_comes_first_and_is_made_safe():
+    first, second = plan([used("roomy", 40, peak=8), used("short", 6, peak=8)]).workloads
+    assert (first.name, first.short, second.short) == ("shop/short", True, False)
+    assert first.planned.outcome.overload <= 0.01 < first.today.outcome.overload
+
+
+@pytest.mark.parametrize(
+    ("rows", "manifest", "reason"),
+    [
+        (used("web", 1, peak=0.3), workload("web", 1), "single replica"),
+        (used("web", 9, peak=2), workload("web", 9, kind="StatefulSet"), "may hold data"),
+        (used("web", 9, peak=2), workload("web", 9, kind="DaemonSet"), "not autoscaled"),
+        (used("web", 9, peak=2, days=2), workload("web", 9), "too little"),
+    ],
+)
+def test_what_is_not_safe_to_autoscale_keeps_its_count(rows, manifest, reason):
+    one = only([rows], manifest)
+    assert one.autoscaling is None
+    assert one.planned.replicas == one.today.replicas
+    assert reason in one.reason
+
+
+def test_an_hpas_bounds_and_a_disruption_budget_are_kept():
+    rows, web = used("web", 20, peak=8), workload("web", 20)
+    bounded = only([rows], web, hpa("web", 12, 25)).autoscaling
+    assert (bounded.min, bounded.max) == (12, 25)
+    spec = {"minAvailable": 9, "selector": {"matchLabels": {"app": "web"}}}
+    budget = {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": web["metadata"],
+        "spec": spec,
+    }
+    assert only([rows], web, budget).autoscaling.min == 10
+
+
+def test_only_nodes_that_can_go_are_priced():
+    rows, web = used("web", 20, peak=8), workload("web", 20)
+    lone = plan([rows], web, node("big", "64", "256Gi"), node_price=1)
+    assert lone.freed("cpu") > 10
+    assert (lone.nodes.saving, lone.nodes.removable) == (0, ())
+    nodes = plan([rows], web, *(node(f"n{i}") for i in range(6)), node_price=1).nodes
+    assert (nodes.today.nodes, nodes.repacked.nodes, nodes.planned.nodes) == (6, 5, 3)
+    assert (len(nodes.removable), nodes.saving) == (3, 3 * 730)
+    assert nodes.hourly[0] < nodes.hourly[12] == 3
+
+
+def test_workloads_left_out_of_the_plan_still_take_their_room():
+    objects = workload("web", 20), workload("other", 8), *(node(f"n{i}") for i in range(8))
+    assert plan([used("web", 20, peak=8)], *objects).nodes.planned.nodes == 5
+
+
+def test_nodes_are_there_a_boot_time_before_their_pods():
+    rows = history(step=60, load=np.ones(7 * 1440))
+    counts = np.where(abs(np.arange(len(rows)) % 1440 - 620) <= 10, 9.0, 2.0)
+    assert np.flatnonzero(by_hour(rows, counts, 1, 300)[3] == 9).tolist() == [10]
+    assert np.flatnonzero(by_hour(rows, counts, 1, 900)[3] == 9).tolist() == [9, 10]
+
+
+def test_load_alone_plans_replicas_and_says_what_it_lacks(foresail, tmp_path):
+    file = save(tmp_path / "in.csv", history(step=STEP, load=daily_load(7, step=STEP), capacity=1))
+    result = foresail("plan", file, "--json").json
+    assert result["nodes"] is None
+    assert result["workloads"][0]["plan"]["replicas"] < result["workloads"][0]["today"]["replicas"]
+    assert all(
+        text in " ".join(result["notes"]) for text in ("no cpu and memory", "a usual HPA", "--cluster")
+    )
+
+
+def test_the_patch_carries_the_sizes_and_the_settings_that_were_replayed(foresail, tmp_path):
+    file = save(tmp_path / "in.parquet", used("web", 20, peak=8))
+    (tmp_path / "web.yaml").write_text(yaml.dump(workload("web", 20)))
+    (one,) = foresail("plan", file, "--cluster", "web.yaml", "--patch", "out", "--json").json["workloads"]
+    written = {doc["kind"]: doc for doc in (yaml.safe_load(f.read_text()) for f in tmp_path.glob("out/*"))}
+    requests = written["Deployment"]["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
+    assert requests["cpu"] == f"{1000 * one['plan']['containers']['app']['requests']['cpu']:.0f}m"
+    assert written["Autoscaler"]["spec"]["stage"] == "observe"
+    assert written["Autoscaler"]["spec"]["scale"]["capacity"] == one["autoscaling"]["capacity"]
+
+
+def test_the_sample_is_planned_and_its_page_draws(foresail, open_report, tmp_path):
+    run = foresail("plan", "--report", "plan.html", "--exclude", "shop/s*")
+    assert "generated" in run.out
+    assert "shop/search" not in run.out
+    page = open_report(tmp_path / "plan.html")
+    page.locator("#detail .chart .scatterlayer .trace").first.wait_for(state="attached")
+    assert "Saved a month" in page.inner_text(".figures")
+    assert page.locator(".js-plotly-plot").count() == 5
