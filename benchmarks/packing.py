@@ -85,7 +85,8 @@ def next_week(histories, server, known_days):
     seen = Contention.of(plan.seating, align(days(known_days, known_days + 7)), plan.server)
     return (
         f"{plan.servers} servers (bound {plan.bound}, by peaks {plan.by_peaks}); then CPU short "
-        f"{seen.cpu_short.mean():.2%} (worst {seen.cpu_short.max():.2%}), memory peak {seen.memory_peak.max():.0%}"
+        f"{seen.cpu_short.mean():.2%} (worst {seen.cpu_short.max():.2%}), "
+        f"memory peak {seen.memory_peak.max():.0%}"
     )
 
 

@@ -204,3 +204,13 @@ def test_many_sizes_are_improved_a_part_at_a_time():
 def test_unusable_numbers_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         replace(problem([[1]], [1], [[1]]), **change)
+
+
+def test_a_few_small_containers_get_a_proof_from_a_catalogue():
+    sizes = np.random.default_rng(4).integers(300, 3000, (8, 2))
+    orders = problem(
+        sizes, [4] * 8, [[7800, 15_000], [15_800, 12_000], [31_800, 40_000]], prices=[0.34, 0.5, 1.2]
+    )
+    packing = check(orders, solve(orders, looks(3000)))
+    assert packing.optimal
+    assert packing.cost < quick(orders).cost

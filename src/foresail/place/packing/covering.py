@@ -8,6 +8,10 @@ import numpy as np
 from foresail.model.history import Bools, Floats, Ints
 from foresail.place.packing.instance import Layout
 
+DUAL_SIMPLEX, PRIMAL_SIMPLEX = 1, 4
+LONGEST_RUN = 5.0
+"""Seconds. HiGHS cannot be interrupted, and whoever stops the search should not wait long."""
+
 
 @dataclass(frozen=True, eq=False)
 class Relaxed:
@@ -27,13 +31,17 @@ class Covering:
         self._highs.silent()
         self._highs.addRows(len(demand), demand, self._unlimited, 0, np.zeros(len(demand)), [], [])
 
-    def add(self, costs: Floats, starts: Ints, rows: Ints, amounts: Floats | Ints) -> None:
+    def _add(self, costs: Floats, starts: Ints, rows: Ints, amounts: Floats | Ints) -> None:
         lower, upper = np.zeros(len(costs)), np.full(len(costs), np.inf)
         self._highs.addCols(len(costs), costs / self._unit, lower, upper, len(rows), starts, rows, amounts)
-        self._highs.setOptionValue("simplex_strategy", 4)  # The last basis is still primal feasible.
+        self._highs.setOptionValue("simplex_strategy", PRIMAL_SIMPLEX)  # The last basis is still feasible.
+
+    def add_dense(self, costs: Floats, columns: Floats) -> None:
+        column, rows = np.nonzero(columns)
+        self._add(costs, np.searchsorted(column, np.arange(len(costs))), rows, columns[column, rows])
 
     def add_patterns(self, patterns: Layout) -> None:
-        self.add(self._prices[patterns.types], patterns.starts[:-1], patterns.kind, patterns.count)
+        self._add(self._prices[patterns.types], patterns.starts[:-1], patterns.kind, patterns.count)
 
     def require(self, demand: Ints, barred: Bools) -> None:
         columns = len(barred)
@@ -41,7 +49,7 @@ class Covering:
             columns, np.arange(columns), np.zeros(columns), np.where(barred, 0, np.inf)
         )
         self._highs.changeRowsBounds(len(demand), self._rows, demand, self._unlimited)
-        self._highs.setOptionValue("simplex_strategy", 1)  # The last basis is still dual feasible.
+        self._highs.setOptionValue("simplex_strategy", DUAL_SIMPLEX)
 
     def relax(self, seconds: float) -> Relaxed | None:
         """The best fractional cover, or None if the time ran out."""
@@ -58,14 +66,10 @@ class Covering:
         highs, columns = self._highs, self._highs.getNumCol()
         highs.changeColsIntegrality(columns, np.arange(columns), np.ones(columns, np.uint8))
         highs.addRow(-np.inf, ceiling / self._unit, columns, np.arange(columns), highs.getLp().col_cost_)
-        options = {
-            "simplex_strategy": 1,
-            "mip_rel_gap": 0.0,
-            "presolve": "off",
-            "time_limit": max(seconds, 0.0),
-        }
-        for option, value in (options | {"mip_max_nodes": nodes}).items():
-            highs.setOptionValue(option, value)
+        highs.setOptionValue("simplex_strategy", DUAL_SIMPLEX)
+        highs.setOptionValue("mip_rel_gap", 0.0)
+        highs.setOptionValue("mip_max_nodes", nodes)
+        highs.setOptionValue("time_limit", min(max(seconds, 0.0), LONGEST_RUN))
         highs.run()
         if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
             return None, np.inf

@@ -8,6 +8,8 @@ from foresail.place.packing.instance import Instance, Layout
 
 WINDOW = 1024
 """How many kinds are on offer at a time, which keeps the work linear in their number."""
+OFFERED, FITTING, CHOSEN = range(3)
+SERVER, KIND, COUNT, TYPE, REPEATS = range(5)
 
 
 def first_plan(instance: Instance) -> Layout:
@@ -21,8 +23,8 @@ def fill_greedily(instance: Instance, by_shape: bool = False) -> Layout:
     queue = np.flatnonzero(left)
     if len(queue) > WINDOW:
         np.random.default_rng(0).shuffle(queue)
-    rows = np.empty((5, int(left.sum())), np.int64)
-    written = _fill_all(
+    rows = np.empty((5, left.sum()), np.int64)
+    written = _fill(
         instance.sizes,
         instance.capacities,
         instance.shares,
@@ -45,7 +47,7 @@ def fill_greedily(instance: Instance, by_shape: bool = False) -> Layout:
 
 
 @row_kernel
-def _fill_all(
+def _fill(
     sizes: Ints,
     capacities: Ints,
     shares: Floats,
@@ -57,108 +59,76 @@ def _fill_all(
     queue: Ints,
     demand: Floats,
     held: Ints,
-    scratch: Ints,
+    lists: Ints,
     room: Ints,
     pull: Floats,
     rows: Ints,
 ) -> int:
-    """Writes server, kind, count, type and repeats to `rows`, and returns how many it wrote."""
-    offered, fitting, chosen = scratch[0], scratch[1], scratch[2]
-    on_offer = queued = written = server = 0
-    while True:
-        while on_offer < len(offered) and queued < len(queue):
-            offered[on_offer] = queue[queued]
-            on_offer, queued = on_offer + 1, queued + 1
-        if not on_offer:
-            return written
-        best, end = 0.0, written
+    """Fills a server of each type, keeps the best value for money, and returns how many rows it wrote.
+
+    A server takes the largest kind first, then whichever best matches its room, scarce resources counting
+    most. This is one function because Numba would compile a second one twice, and a first run waits for it.
+    """
+    resources = len(room)
+    offered = queued = written = server = 0
+    while offered or queued < len(queue):
+        while offered < WINDOW and queued < len(queue):
+            lists[OFFERED, offered] = queue[queued]
+            offered, queued = offered + 1, queued + 1
+        best_value, end, repeats = 0.0, written, 0
         for type_ in range(len(prices)):
-            for resource in range(len(room)):
+            for resource in range(resources):
                 room[resource] = capacities[type_, resource]
-            for place in range(on_offer):
-                fitting[place] = offered[place]
-            taken = _fill_one(
-                sizes,
-                shares[type_],
-                most[type_],
-                worth,
-                by_shape,
-                left,
-                demand,
-                held,
-                fitting[:on_offer],
-                chosen,
-                room,
-                pull,
-            )
-            value = 0.0
-            for kind in chosen[:taken]:
-                value += held[kind] * worth[kind] / prices[type_]
-            if value > best:
-                best, end = value, written + taken
-                for row in range(written, end):
-                    kind = chosen[row - written]
-                    rows[0, row], rows[1, row], rows[2, row], rows[3, row] = server, kind, held[kind], type_
-            for kind in chosen[:taken]:
+            fitting, taken, value, times = offered, 0, 0.0, 1 << 62
+            while True:
+                for resource in range(resources):
+                    share = shares[type_, resource]
+                    pull[resource] = room[resource] * demand[resource] * share * share * share
+                best, pick, before, fitting = -np.inf, -1, fitting, 0
+                for place in range(before):
+                    kind = lists[FITTING if taken else OFFERED, place]
+                    fits, score, length = held[kind] < min(most[type_, kind], left[kind]), 0.0, 1e-30
+                    for resource in range(resources):
+                        fits &= sizes[kind, resource] <= room[resource]
+                        share = sizes[kind, resource] * shares[type_, resource]
+                        score, length = score + sizes[kind, resource] * pull[resource], length + share * share
+                    if fits:
+                        lists[FITTING, fitting] = kind
+                        fitting += 1
+                        score = worth[kind] if not taken else score * score / length if by_shape else score
+                        if score > best:
+                            best, pick = score, kind
+                if pick < 0:
+                    break
+                fit = min(most[type_, pick], left[pick]) - held[pick]
+                for resource in range(resources):
+                    if sizes[pick, resource]:
+                        fit = min(fit, room[resource] // sizes[pick, resource])
+                if not held[pick]:
+                    lists[CHOSEN, taken] = pick
+                    taken += 1
+                amount = fit >> 2 or 1  # A quarter of what fits, or tiny containers would take forever.
+                held[pick] += amount
+                value, times = (
+                    value + amount * worth[pick] / prices[type_],
+                    min(times, left[pick] // held[pick]),
+                )
+                for resource in range(resources):
+                    room[resource] -= amount * sizes[pick, resource]
+            for place in range(taken):
+                kind, row = lists[CHOSEN, place], written + place
+                if value > best_value:
+                    rows[SERVER, row], rows[KIND, row], rows[COUNT, row] = server, kind, held[kind]
+                    rows[TYPE, row], rows[REPEATS, row] = type_, times
                 held[kind] = 0
-        repeats = 1 << 62
+            if value > best_value:
+                best_value, end, repeats = value, written + taken, times
         for row in range(written, end):
-            repeats = min(repeats, left[rows[1, row]] // rows[2, row])
-        for row in range(written, end):
-            rows[4, row] = repeats
-            left[rows[1, row]] -= repeats * rows[2, row]
-            for resource in range(len(room)):
-                demand[resource] -= float(repeats * rows[2, row]) * sizes[rows[1, row], resource]
-        written, server, before, on_offer = end, server + 1, on_offer, 0
-        for kind in offered[:before]:
-            if left[kind]:
-                offered[on_offer] = kind
-                on_offer += 1
-
-
-@row_kernel
-def _fill_one(
-    sizes: Ints,
-    shares: Floats,
-    most: Ints,
-    worth: Floats,
-    by_shape: bool,
-    left: Ints,
-    demand: Floats,
-    held: Ints,
-    fitting: Ints,
-    chosen: Ints,
-    room: Ints,
-    pull: Floats,
-) -> int:
-    """The largest kind first, then whichever best matches the room left, scarce resources counting most."""
-    taken, candidates = 0, len(fitting)
-    while True:
-        for resource in range(len(room)):
-            pull[resource] = room[resource] * shares[resource] ** 3 * max(demand[resource], 0.0)
-        best, pick, before, candidates = -1.0, -1, candidates, 0
-        for kind in fitting[:before]:
-            fits, score, length = held[kind] < min(most[kind], left[kind]), 0.0, 1e-30
-            for resource in range(len(room)):
-                fits &= sizes[kind, resource] <= room[resource]
-                score += sizes[kind, resource] * pull[resource]
-                length += (sizes[kind, resource] * shares[resource]) ** 2
-            if fits:
-                fitting[candidates] = kind
-                candidates += 1
-                score = worth[kind] if not taken else score * score / length if by_shape else score
-                if score > best:
-                    best, pick = score, kind
-        if pick < 0:
-            return taken
-        fit = min(most[pick], left[pick]) - held[pick]
-        for resource in range(len(room)):
-            if sizes[pick, resource]:
-                fit = min(fit, room[resource] // sizes[pick, resource])
-        amount = max(1, fit // 4)
-        if not held[pick]:
-            chosen[taken] = pick
-            taken += 1
-        held[pick] += amount
-        for resource in range(len(room)):
-            room[resource] -= amount * sizes[pick, resource]
+            left[rows[KIND, row]] -= repeats * rows[COUNT, row]
+            for resource in range(resources):
+                demand[resource] -= float(repeats * rows[COUNT, row]) * sizes[rows[KIND, row], resource]
+        written, server, before, offered = end, server + 1, offered, 0
+        for place in range(before):
+            lists[OFFERED, offered] = lists[OFFERED, place]
+            offered += left[lists[OFFERED, place]] > 0
+    return written

@@ -6,6 +6,7 @@ from foresail.model.history import Floats, Ints
 from foresail.place.packing.best import Best, Steps
 from foresail.place.packing.covering import Covering
 from foresail.place.packing.instance import Instance
+from foresail.place.packing.knapsack import NOISE
 
 ROWS = 30
 """How many groups of kinds, and how many single kinds, get a constraint of their own."""
@@ -14,7 +15,10 @@ ROWS = 30
 def bound_by_mix(best: Best) -> Steps:
     instance = best.instance
     if len(instance.prices) > 1:
-        best.prove(_mix(instance, instance.counts, 0.0).solve(best.time_left() / 20, best.target)[1])
+        covering = _mix(instance, instance.counts, 0.0)
+        if relaxed := covering.relax(best.time_left()):
+            best.prove(relaxed.cost * (1 - NOISE))
+        best.prove(covering.solve(best.time_left() / 20, best.target)[1])
     yield
 
 
@@ -33,9 +37,7 @@ def _mix(instance: Instance, counts: Ints, margin: float) -> Covering:
     # Each row is scaled to its largest server, since HiGHS's tolerances are absolute.
     scale = np.maximum(supply.max(axis=0), 1)
     covering = Covering(demand / scale, instance.prices)
-    types, rows = np.nonzero(supply)
-    starts = np.searchsorted(types, np.arange(len(supply)))
-    covering.add(instance.prices, starts, rows, np.maximum(supply / scale, 1e-8)[types, rows])
+    covering.add_dense(instance.prices, np.where(supply > 0, np.maximum(supply / scale, 1e-8), 0))
     return covering
 
 

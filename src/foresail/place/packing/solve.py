@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from foresail.place.packing.assign import assign_exactly
 from foresail.place.packing.best import Best, Steps
 from foresail.place.packing.bounds import TOLERANCE, simple_bound
 from foresail.place.packing.columns import generate_columns
@@ -20,6 +21,7 @@ SHARES: dict[Callable[[Best], Steps], int] = {
     bound_by_mix: 1,
     generate_columns: 4,
     close_gap: 4,
+    assign_exactly: 4,
 }
 """Of the time, for as long as each has something to try."""
 LUCK = 30
@@ -81,6 +83,8 @@ def _take_turns(best: Best) -> Steps:
     yield
     running = {method: method(best) for method in SHARES}
     spent, luck, slack = dict.fromkeys(SHARES, 0.0), dict.fromkeys(SHARES, 0), best.slack
+    # The exact model cannot pause, so the others first get a moment to make it smaller or needless.
+    spent[assign_exactly] = 0.05
     while not best.proved and (before := best.time_left()) > 0:
         if best.slack != slack:
             running[close_gap], slack = close_gap(best), best.slack
