@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
@@ -8,6 +10,7 @@ from support import daily_load, history, save
 
 from foresail import api
 from foresail.jobs.plan_setup import by_hour
+from foresail.report.plan_data import patches
 from foresail.sources.cluster.files import cluster_from
 
 
@@ -40,7 +43,7 @@ def test_a_plan_keeps_its_risk_two_replicas_and_never_raises_capacity(replicas, 
 
 
 def test_pods_that_will_carry_more_load_keep_their_memory():
-    one = only([used("web", 30, peak=0.6)])
+    one = only([used("web", 30, peak=0.6, memory=1200 * 2**20)])
     assert one.planned.replicas == 2
     assert one.planned.pod.requests == one.today.pod.requests
 
@@ -98,8 +101,17 @@ def test_only_nodes_that_can_go_are_priced():
 
 
 def test_workloads_left_out_of_the_plan_still_take_their_room():
-    objects = workload("web", 20), workload("other", 8), *(node(f"n{i}") for i in range(8))
-    assert plan([used("web", 20, peak=8)], *objects).nodes.planned.nodes == 5
+    rows, objects = [used("web", 20, peak=8)], (workload("web", 20), *(node(f"n{i}") for i in range(9)))
+    alone, shared = plan(rows, *objects), plan(rows, workload("other", 4, cpu="4"), *objects)
+    assert shared.nodes.planned.nodes == alone.nodes.planned.nodes + 4
+
+
+def test_a_capacity_that_is_assumed_or_not_cpu_is_not_written():
+    rows = used("web", 20, peak=8)
+    assumed = replace(rows, labels={**rows.labels, "capacity_basis": "assumed"})
+    for one in (assumed, rows.with_columns(load=100 * rows["load"], capacity=100 * rows["capacity"])):
+        (patch,) = patches(plan([one]))
+        assert patch.autoscaler["scale"].keys() == {"policy", "startup", "min", "max"}
 
 
 def test_nodes_are_there_a_boot_time_before_their_pods():

@@ -60,6 +60,7 @@ class Autoscaling:
     startup: float
     min: int
     max: int
+    load_is_cpu: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,14 +184,25 @@ def _carried(case: Case, pod: PodSpec, counts: Floats) -> float:
     history, request = case.history, pod.requests.get(CPU)
     if not request:
         return math.inf
-    if "cpu" in history:
-        both = ~np.isnan(history["cpu"] + history["load"])
-        load, cores = history["load"][both].sum(), (history["cpu"] * counts)[both].sum()
-        if load > 0 and cores > 0:
-            return float(CPU_USABLE * request * load / cores)
+    if load := _load_a_core(history, counts):
+        return CPU_USABLE * request * load
     return float(
         history["capacity"][-1] * request / (case.advice.workload.template.requests.get(CPU) or request)
     )
+
+
+def _load_a_core(history: History, counts: Floats) -> float | None:
+    if history.labels.get("load_unit") == "cores":
+        return 1.0
+    if "cpu" not in history:
+        return None
+    both = ~np.isnan(history["cpu"] + history["load"])
+    load, cores = history["load"][both].sum(), (history["cpu"] * counts)[both].sum()
+    return float(load / cores) if load > 0 and cores > 0 else None
+
+
+def _load_is_cpu(case: Case, counts: Floats) -> bool:
+    return math.isclose(_load_a_core(case.history, counts) or 0, 1, rel_tol=0.02)
 
 
 def _replay(
@@ -226,7 +238,9 @@ def _replay(
         advice=advice,
         planned=_setup(case, judged, advice.template, replicas),
         reason=f"{least} to {most} replicas that each carry a load of {capacity:g} ({basis})",
-        autoscaling=Autoscaling(scale.policy, risk, capacity, basis, scale.startup, least, most),
+        autoscaling=Autoscaling(
+            scale.policy, risk, capacity, basis, scale.startup, least, most, _load_is_cpu(case, counts)
+        ),
         curves=Curves(case.history, counts, replicas),
     )
 

@@ -50,8 +50,10 @@ def _spec(autoscaling: Autoscaling) -> dict[str, Any]:
         "startup": f"{autoscaling.startup:g}s",
         "min": autoscaling.min,
         "max": autoscaling.max,
-        "capacity": autoscaling.capacity,
     }
+    # A capacity earns full control, and the controller takes it to be CPU unless it is given a query.
+    if autoscaling.load_is_cpu and autoscaling.basis != "assumed":
+        scale["capacity"] = autoscaling.capacity
     return {"stage": "observe", "risk": f"{100 * autoscaling.risk:.4g}%", "scale": scale}
 
 
@@ -102,6 +104,8 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
             "Check that with a load test before the controller takes full control.",
             "warn",
         )
+    if names := [name for name, autoscaling in scaled.items() if not autoscaling.load_is_cpu]:
+        yield Note(f"{some(names)}: the load is not CPU, so give the controller its query and the capacity.")
     if scaled:
         yield Note("The planned counts need the controller, foresail run. --patch writes its settings.")
     if not (nodes := plan.nodes):
