@@ -15,7 +15,7 @@ SATURDAY, SUNDAY = 5, 6
 
 
 def event_factor(settings: ForecastSettings, times: Floats, notice: float = 0.0) -> Floats:
-    """The announced multiple of the usual load at each time: 1 outside events, the largest where they overlap.
+    """The announced multiple of the usual load at each time: 1 outside events, else their largest.
 
     With `notice`, a rise counts from that many seconds before it starts, so that replicas are up in time.
     """

@@ -8,7 +8,7 @@ import numpy as np
 from foresail.forecast.protocol import CannotForecastError, Forecaster, Prediction
 from foresail.forecast.series import fan, latest
 from foresail.forecast.settings import DmaSettings, ForecastSettings
-from foresail.model.compiled import kernel
+from foresail.model.compiled import kernel, row_kernel
 from foresail.model.history import Floats, History
 
 ERROR_ROWS = 10_000
@@ -47,20 +47,26 @@ class Dma(Forecaster):
         return np.maximum(level + np.maximum(slope, slope * steps), 0.0)[first - begin :]
 
 
+@row_kernel
+def line_at(values: Floats, row: int, window: int, keep: int) -> tuple[float, float]:
+    """The level a and the slope b after this row; NaN if too few of the last `keep` values are known."""
+    first, second, age = 0.0, 0.0, 0
+    for past in range(row, max(row - keep, -1), -1):
+        if np.isnan(values[past]):
+            continue
+        if age < window:
+            first += values[past] / window
+        # A mean of means weighs its values as a triangle.
+        second += values[past] * (window - abs(age - window + 1)) / window**2
+        age += 1
+        if age == 2 * window - 1:
+            return 2 * first - second, 2 * (first - second) / (window - 1)
+    return np.nan, np.nan
+
+
 @kernel
 def _lines(values: Floats, window: int, keep: int) -> tuple[Floats, Floats]:
-    level, slope = np.full(len(values), np.nan), np.full(len(values), np.nan)
+    level, slope = np.empty(len(values)), np.empty(len(values))
     for row in range(len(values)):
-        first, second, age = 0.0, 0.0, 0
-        for past in range(row, max(row - keep, -1), -1):
-            if np.isnan(values[past]):
-                continue
-            if age < window:
-                first += values[past] / window
-            # A mean of means weighs its values as a triangle.
-            second += values[past] * (window - abs(age - window + 1)) / window**2
-            age += 1
-            if age == 2 * window - 1:
-                level[row], slope[row] = 2 * first - second, 2 * (first - second) / (window - 1)
-                break
+        level[row], slope[row] = line_at(values, row, window, keep)
     return level, slope

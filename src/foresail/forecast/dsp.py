@@ -61,8 +61,9 @@ def _strong_frequencies(load: Floats) -> list[int]:
     """In cycles over the whole history. The power of shuffled values is exponential, so none are drawn."""
     power = np.abs(np.fft.rfft(load - load.mean()))[2:] ** 2 / (len(load) * load.var())
     strong = np.flatnonzero(power > np.log(len(power) / FALSE_ALARM))
-    # Narrow pulses have many harmonics of equal power; the slowest of them is the period.
-    return (np.union1d(strong[np.argsort(-power[strong])[:CANDIDATES]], strong[:CANDIDATES]) + 2).tolist()
+    # Narrow pulses have many harmonics of equal power; the slowest is the period, so those are tried too.
+    strongest = strong[np.argsort(-power[strong])[:CANDIDATES]]
+    return [int(index) + 2 for index in np.union1d(strongest, strong[:CANDIDATES])]
 
 
 def _hilltop(correlation: Floats, frequency: int) -> int | None:

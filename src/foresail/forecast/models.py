@@ -25,12 +25,18 @@ MODELS: Mapping[str, Callable[[ForecastSettings], Forecaster]] = {
     "tcn": Tcn,
     "chronos": Chronos,
 }
+NEED_EXTRAS = frozenset({"chronos"})
+"""A backtest tries these only when they are asked for."""
+
+
+def find_model(name: str) -> Callable[[ForecastSettings], Forecaster]:
+    if name not in MODELS:
+        raise InputError(f"'{name}' is not a forecasting model. {suggest(name, MODELS)}")
+    return MODELS[name]
 
 
 def forecaster(name: str, settings: ForecastSettings) -> Forecaster:
-    if name not in MODELS:
-        raise InputError(f"'{name}' is not a forecasting model. {suggest(name, MODELS)}")
-    return MODELS[name](settings)
+    return find_model(name)(settings)
 
 
 def predict(history: History, steps: int, levels: Sequence[float], settings: ForecastSettings) -> Prediction:

@@ -17,7 +17,7 @@ class Naive(Forecaster):
     settings: ForecastSettings
 
     def memory(self, step: float) -> int:
-        return rows_in(4 * WEEK, step)
+        return max(rows_in(4 * WEEK, step), 100)
 
     def stride(self, step: float) -> int:
         return rows_in(self.settings.refresh, step)

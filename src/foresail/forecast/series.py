@@ -47,15 +47,14 @@ def running_sums(values: Floats) -> Floats:
 
 def fan(point: Floats, levels: Sequence[float], errors: Callable[[int], Floats]) -> Floats:
     """Quantiles about a point forecast, which stays the median, from past errors at a given lead."""
-    leads = np.unique(np.geomspace(1, len(point), 8).astype(int))
-    spreads = [np.zeros(len(levels))]
     if list(levels) == [0.5]:
         return np.maximum(point, 0.0)[None]
+    leads, spreads = np.unique(np.geomspace(1, len(point), 8).astype(int)), [np.zeros(len(levels))]
     for lead in leads.tolist():
         known = (found := errors(lead))[~np.isnan(found)]
         spreads.append(np.quantile(known, levels) - np.median(known) if len(known) > 1 else spreads[-1])
     offsets = [np.interp(np.arange(1, len(point) + 1), leads, row) for row in np.transpose(spreads[1:])]
-    return np.maximum(point + np.array(offsets), 0.0)
+    return np.asarray(np.maximum(point + np.array(offsets), 0.0))
 
 
 def changes(values: Floats, lag: int) -> Floats:

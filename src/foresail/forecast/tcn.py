@@ -21,6 +21,7 @@ KERNEL = 3
 BUMP = 0.08
 """The share of the window that ±3σ of a season bump spans."""
 BATCH = 256
+FEWEST_ROWS = 3
 MOST_STEPS = 10_000
 """Each step ahead is one pass through the network."""
 
@@ -120,8 +121,9 @@ _parsed = lru_cache(maxsize=16)(Network.parse)
 class Tcn(Forecaster):
     def __init__(self, settings: ForecastSettings) -> None:
         file = settings.tcn.file
-        self.origin = file or "the shipped model"
-        self.network = _parsed(settings.opened_store().weights(file) if file else shipped("tcn"), self.origin)
+        self.origin = "your own model" if file else "the shipped model"
+        data = settings.opened_store().weights(file) if file else shipped("tcn")
+        self.network = _parsed(data, file or self.origin)
 
     def memory(self, step: float) -> int:
         return int(np.ceil(self.network.sees * self.network.step / step - 1e-6))
@@ -131,6 +133,10 @@ class Tcn(Forecaster):
 
     def predict(self, history: History, steps: int, levels: Sequence[float]) -> Prediction:
         step, rows = format_duration(self.network.step), self.memory(history.step)
+        if rows < FEWEST_ROWS:
+            raise CannotForecastError(
+                f"rows of {format_duration(history.step)} are too coarse for its window"
+            )
         if steps * history.step > MOST_STEPS * self.network.step:
             raise CannotForecastError(f"it looks at most {MOST_STEPS} steps of {step} ahead")
         path = self._paths(history, np.array([len(history) - 1]), steps)[0]
@@ -151,7 +157,7 @@ class Tcn(Forecaster):
         rows, network = self.memory(history.step), self.network
         count = int(np.ceil(length * history.step / network.step - 1e-6))
         result = np.full((len(origins), length), np.nan)
-        for begin in range(0, len(origins), BATCH):
+        for begin in range(0, len(origins) if rows >= FEWEST_ROWS else 0, BATCH):
             windows = {
                 i: averaged(filled(np.maximum(load, 0.0)), history.step, network.step, network.sees)
                 for i, origin in enumerate(origins[begin : begin + BATCH].tolist(), begin)

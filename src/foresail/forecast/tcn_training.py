@@ -32,7 +32,7 @@ def train(
         )
     values, starts = _windows(histories, settings, sees)
     random = np.random.default_rng(0)
-    weights = _initial(settings.channels, sees + 1, random)
+    weights = initial(settings.channels, sees + 1, random)
     optimiser = optax.adam(optax.cosine_decay_schedule(3e-3, settings.updates))
     state = optimiser.init(weights)
 
@@ -89,7 +89,7 @@ def _dense(weights: Tree) -> Any:
     return weights["dense"] * (1 / (1 + age) + 0.1 / (1 + age[::-1]))
 
 
-def _initial(channels: int, length: int, random: np.random.Generator) -> Tree:
+def initial(channels: int, length: int, random: np.random.Generator) -> Tree:
     direction = random.normal(size=(len(DILATIONS), channels, channels, KERNEL))
     direction[0, :, 1:] = 0
     weights = {
@@ -119,6 +119,6 @@ def _windows(histories: Iterable[History], settings: TcnSettings, sees: int) -> 
     if (found := sum(map(len, starts))) < BATCH:
         needed = format_duration((sees + 1 + BATCH * settings.slide) * settings.step)
         raise InputError(
-            f"The history gives {found} training windows, and tcn needs {BATCH}. Give at least {needed} of it."
+            f"The history gives {found} training windows, and tcn needs {BATCH}. Give at least {needed}."
         )
     return np.concatenate(series), np.concatenate(starts)

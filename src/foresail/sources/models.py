@@ -11,7 +11,7 @@ import numpy as np
 
 from foresail.forecast.settings import Pipeline
 from foresail.forecast.weights import LARGEST, damaged
-from foresail.model.errors import InputError
+from foresail.model.errors import InputError, missing_extra
 from foresail.model.history import Floats
 from foresail.settings import Settings
 
@@ -39,12 +39,6 @@ class ModelStore:
 def with_store(settings: Settings) -> Settings:
     """Settings under which a forecaster can load the model that they name."""
     return settings.override(forecast={"store": ModelStore()})
-
-
-def missing_extra(feature: str, extra: str) -> InputError:
-    return InputError(
-        f"{feature} needs the '{extra}' extra. Install it with: pip install 'foresail[{extra}]'"
-    )
 
 
 @cache

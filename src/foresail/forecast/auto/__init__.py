@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from foresail.forecast.auto.anchors import Series
 from foresail.forecast.auto.days_off import holiday_factor
 from foresail.forecast.auto.evidence import as_series, gather
 from foresail.forecast.auto.network import at_levels, quantiles
 from foresail.forecast.auto.periods import find_periods
+from foresail.forecast.auto.pools import Series
 from foresail.forecast.calendar import as_date, on_holiday, utc_offsets, without
 from foresail.forecast.protocol import Forecaster, Prediction
 from foresail.forecast.series import latest, rows_in

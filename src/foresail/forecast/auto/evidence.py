@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foresail.forecast.auto.anchors import LEVELS, Series, anchors, scattered
+from foresail.forecast.auto.anchors import anchors
 from foresail.forecast.auto.periods import Period
+from foresail.forecast.auto.pools import LEVELS, Series, scattered
 from foresail.forecast.weights import Singles
 from foresail.model.history import Floats, Ints
 from foresail.model.units import DAY, HOUR, WEEK
@@ -39,7 +40,10 @@ def as_series(load: Floats, step: float, local: Floats, periods: list[Period]) -
     odd = [one for one, span in spans if span not in (DAY, WEEK) and HOUR % span]
     brief = [one for one, span in spans if span < HOUR]
     best = max(odd or brief, key=lambda one: one.power, default=Period(max(6 * HOUR / step, 2), 0))
-    return Series((load / (unit or 1)).astype(np.float32), step, local, best.rows), unit
+    # A brief period of 7.5 rows repeats exactly only after 15.
+    whole = [rows for rows in best.rows * np.arange(1, 9) if rows < 100 and abs(rows - round(rows)) < 0.02]
+    period = float(whole[0] if whole else best.rows)
+    return Series((load / (unit or 1)).astype(np.float32), step, local, period), unit
 
 
 def gather(series: Series, origins: Ints, targets: Ints) -> Evidence:
@@ -51,13 +55,14 @@ def gather(series: Series, origins: Ints, targets: Ints) -> Evidence:
     keys = np.stack([begins, np.broadcast_to(span[:, None], begins.shape)], axis=2).reshape(-1, 2)
     rehearsals, which = np.unique(keys, axis=0, return_inverse=True)
     past = rehearsals[:, :1] + (rehearsals[:, 1:] * scattered(REHEARSED)).astype(np.int64)
-    pools, points = anchors(
+    values = anchors(
         series,
         np.r_[np.repeat(rehearsals[:, 0], REHEARSED), np.repeat(origins, targets.shape[1])],
         np.r_[past.ravel(), targets.ravel()],
-    )
-    values = np.maximum(np.array([*(part for one in pools for part in one), *points]).T, 0, order="C")
-    losses = _losses(series.at(past), values[: past.size].reshape(*past.shape, -1))[which.reshape(begins.shape)]
+    ).T.copy()
+    losses = _losses(series.at(past), values[: past.size].reshape(*past.shape, -1))[
+        which.reshape(begins.shape)
+    ]
     weights = np.array([0.4, 0.25, 0.2, 0.15], np.float32)[:, None, None]
     losses = np.log(np.stack([losses[:, 0], (losses * weights).sum(axis=1)], axis=1) + FLOOR)
     best = losses.min(axis=3)
@@ -74,8 +79,10 @@ def gather(series: Series, origins: Ints, targets: Ints) -> Evidence:
 def _losses(actual: Singles, forecasts: Singles) -> Singles:
     """Each anchor's mean pinball loss at each level, by rehearsal."""
     known = ~np.isnan(actual)
-    error = (np.nan_to_num(actual)[..., None] - forecasts) * known[..., None]
-    total = LEVELS[:, None] * error.sum(axis=1)[:, None] - np.minimum(error, 0).sum(axis=1)[:, None]
+    error = (np.where(known, actual, 0)[..., None] - forecasts) * known[..., None]
+    total = (
+        np.reshape(LEVELS, (-1, 1)) * error.sum(axis=1)[:, None] - np.minimum(error, 0).sum(axis=1)[:, None]
+    )
     return np.asarray(np.maximum(total, 0) / np.maximum(known.sum(axis=1), 1)[:, None, None], np.float32)
 
 
@@ -100,8 +107,16 @@ def _timing(series: Series, origins: Ints, targets: Ints) -> Singles:
 
 def _character(series: Series, origins: Ints, scale: Singles) -> Singles:
     """How much the load has lately changed over several lags, how often it is zero, and how long it is."""
-    lags = [1, 3, *(series.rows(span) for span in (HOUR / 4, HOUR, 4 * HOUR, DAY / 2, DAY, WEEK)), series.period]
-    columns = [np.log(np.clip(origins * series.step / DAY, 0.02, 28)) / 2, np.log(np.minimum(origins, 2000)) / 4 - 1]
+    lags = [
+        1,
+        3,
+        *(series.rows(span) for span in (HOUR / 4, HOUR, 4 * HOUR, DAY / 2, DAY, WEEK)),
+        series.period,
+    ]
+    columns = [
+        np.log(np.clip(origins * series.step / DAY, 0.02, 28)) / 2,
+        np.log(np.minimum(origins, 2000)) / 4 - 1,
+    ]
     columns.append(np.full(len(origins), np.log(np.clip(series.step, 15, HOUR) / 300) / 2))
     columns.append(np.log(np.minimum(origins / series.period, 40)) / 2)
     for span in (series.rows(3 * HOUR, 8), series.rows(3 * DAY, 24)):

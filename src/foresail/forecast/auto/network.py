@@ -22,31 +22,37 @@ def quantiles(weights: Weights, evidence: Evidence, xp: Any = np) -> Any:
     The median and the 10% and 90% quantiles are each a weighted mean of anchors, so a sharp peak stays sharp
     and load of a kind never seen in training still gets a forecast made of its own past.
     """
-    centre = evidence.anchors.mean(axis=2, keepdims=True)
+    count = evidence.anchors.shape[2]
+    # A product with this takes the mean of each short row several times faster than a reduction does.
+    mean = np.full((count, 1), 1 / count, np.float32)
+    centre = evidence.anchors @ mean
     away = evidence.anchors - centre
-    spread, scale = xp.abs(away).mean(axis=2, keepdims=True), evidence.scale[:, None, None]
-    unit = spread + 0.3 * scale
+    distance, scale = xp.abs(away), evidence.scale[:, None, None]
+    unit = distance @ mean + 0.3 * scale
     sizes = xp.log(xp.concatenate([unit / scale, (centre + 0.01 * unit) / (10 * unit)], axis=2)) / 2
-    local = xp.concatenate([away / (xp.abs(away) / 3 + unit), sizes, evidence.timing], axis=2)
+    local = xp.concatenate([away / (distance / 3 + unit), sizes, evidence.timing], axis=2)
     record = xp.sqrt(evidence.errors[:, 1] + 0.01).reshape(len(centre), -1) - 0.7
     context = xp.concatenate([xp.tanh(record @ weights["record"]), evidence.character], axis=1)
-    hidden = xp.maximum(local @ weights["local"] + (context @ weights["context"] + weights["bias"])[:, None], 0)
+    hidden = xp.maximum(
+        local @ weights["local"] + (context @ weights["context"] + weights["bias"])[:, None], 0
+    )
     for layer in range(HIDDEN_LAYERS):
         hidden = hidden + xp.maximum(hidden @ weights["hidden"][layer] + weights["hidden_bias"][layer], 0)
     knobs = xp.clip(hidden @ weights["knobs"] + weights["knobs_bias"], -12, 4)
 
     def blend(level: int) -> Any:
         trust = knobs[..., 2 * level : 2 * level + 2] + 1
-        scores = hidden @ weights["choice"][level] + weights["choice_bias"][level]
-        scores = scores - 2 * trust @ evidence.errors[:, :, level]
-        shares = xp.exp(xp.maximum(scores - scores.max(axis=2, keepdims=True), -30))
-        return (shares * away).sum(axis=2) / shares.sum(axis=2)
+        scores = hidden @ weights["choice"][level] - 2 * trust @ evidence.errors[:, :, level]
+        shares = xp.exp(xp.clip(scores, -35, 35))
+        return ((shares * away) @ mean / (shares @ mean))[..., 0]
 
     low, middle, high = map(blend, range(3))
     below = _side(xp.abs(middle - low), unit[..., 0], knobs[..., 7:15], xp)
     above = _side(xp.abs(high - middle), unit[..., 0], knobs[..., 15:23], xp)
     median = centre[..., 0] + middle + xp.tanh(knobs[..., 6]) * xp.minimum(below[1], above[1])
-    return xp.stack([*(median - one for one in below[::-1]), median, *(median + one for one in above)], axis=2)
+    return xp.stack(
+        [*(median - one for one in below[::-1]), median, *(median + one for one in above)], axis=2
+    )
 
 
 def _side(gap: Any, unit: Any, knobs: Any, xp: Any) -> list[Any]:

@@ -1,0 +1,172 @@
+"""A forecast as a document, as JSON and as a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foresail.forecast.backtest import BASELINE, FOLDS, Score
+from foresail.jobs.forecast import Forecast, WorkloadForecast
+from foresail.model.history import History
+from foresail.model.units import DAY, format_duration, format_share
+from foresail.report.charts import BLUE, GREY, timeline
+from foresail.report.document import Block, Cell, Chart, Detail, Document, Note, Table, Trace
+from foresail.report.outputs import timed_rows
+from foresail.report.wording import counted, some
+
+BAND = "rgba(31, 111, 235, 0.18)"
+
+
+def document(result: Forecast, details: Mapping[str, Detail]) -> Document:
+    blocks: list[Block] = [_peaks(result), *_remarks(result)]
+    if ranking := result.ranking:
+        blocks += [_ranking(ranking, result.quantiles), _verdict(ranking)]
+    if result.backtested and (unscored := [one.name for one in result.workloads if not one.scores]):
+        blocks.append(Note(f"No backtest for {some(unscored)}: it needs two horizons of history.", "warn"))
+    blocks += [Note(note) for note in result.notes]
+    subtitle = f"{counted(len(result.workloads), 'workload')} from {result.source}"
+    return Document(f"The next {format_duration(result.horizon)}", subtitle, blocks, list(details.values()))
+
+
+def detail(history: History, one: WorkloadForecast) -> Detail:
+    """The fan chart. It is drawn at once, so that the history need not be kept."""
+    past = history.rows(-max(3 * one.load.shape[1], round(DAY / one.step), 30))
+    measured = timeline("measured", past.start, past.step, past["load"], GREY, points=1500)
+    periods = f"periods found: {_periods(one)}"
+    blocks: list[Block] = [
+        Chart("Load", [measured, *_fan(one)], "UTC", "load"),
+        Note(f"Forecast by {one.model}; {'; '.join([periods, *one.reasons])}."),
+    ]
+    if one.scores:
+        blocks.append(_ranking(one.scores, one.quantiles))
+    return Detail(one.name, lambda: blocks)
+
+
+def as_json(result: Forecast) -> dict[str, Any]:
+    return {
+        "source": result.source,
+        "horizon": result.horizon,
+        "quantiles": result.quantiles,
+        "workloads": [_workload_json(one) for one in result.workloads],
+        "ranking": _scores_json(result.ranking),
+        "skipped": result.skipped,
+        "notes": result.notes,
+    }
+
+
+def forecast_rows(one: WorkloadForecast) -> pl.DataFrame:
+    times, levels = np.repeat(one.times, len(one.quantiles)), np.tile(one.quantiles, len(one.times))
+    return timed_rows(times, one.keys, quantile=levels, load=one.load.T.ravel())
+
+
+def _workload_json(one: WorkloadForecast) -> dict[str, Any]:
+    return {
+        **one.keys,
+        "model": one.model,
+        "asked": one.asked,
+        "reasons": one.reasons,
+        "periods": one.periods,
+        "start": datetime.fromtimestamp(one.start, UTC),
+        "step": one.step,
+        "load": {f"{level:g}": row.tolist() for level, row in zip(one.quantiles, one.load, strict=True)},
+        "backtest": _scores_json(one.scores),
+    }
+
+
+def _scores_json(scores: Mapping[str, Score]) -> list[dict[str, Any]]:
+    return [{"model": name, **asdict(score)} for name, score in scores.items()]
+
+
+def _peaks(result: Forecast) -> Table:
+    middle = _middle(result.quantiles)
+    shown = sorted({middle, len(result.quantiles) - 1})
+    columns = [
+        "Workload",
+        "Model",
+        "Periods",
+        "Last",
+        *(f"Peak {_label(result.quantiles[i])}" for i in shown),
+    ]
+    rows: list[list[Cell | str]] = []
+    for one in result.workloads:
+        moment = one.times[one.load[middle].argmax()]
+        model = Cell(one.model, tone="plain" if one.model == one.asked else "warn")
+        when = Cell(f"{datetime.fromtimestamp(moment, UTC):%a %d %b %H:%M}", float(moment))
+        best = [next(iter(one.scores), "")] if result.backtested else []
+        loads = [_load(value) for value in (one.last, *one.load[shown].max(axis=1))]
+        rows.append([one.name, model, _periods(one), *loads, when, *best])
+    return Table("Forecast", [*columns, "Peak at (UTC)", *["Best model"] * result.backtested], rows)
+
+
+def _remarks(result: Forecast) -> list[Note]:
+    """Each reason once, with the workloads that it concerns."""
+    remarks: dict[str, list[str]] = {}
+    for one in result.workloads:
+        for reason in one.reasons:
+            remarks.setdefault(reason, []).append(one.name)
+    for name, reason in result.skipped.items():
+        remarks.setdefault(f"no forecast: {reason}", []).append(name)
+    # A figure in a reason makes it differ by workload, and a large fleet would scroll the table away.
+    commonest = sorted(
+        remarks.items(), key=lambda item: (not item[0].startswith("no forecast"), -len(item[1]))
+    )
+    notes = [Note(f"{some(names)}: {reason}.") for reason, names in commonest[:12]]
+    if more := len(commonest) - len(notes):
+        notes.append(Note(f"{counted(more, 'more reason')} in --json."))
+    return notes
+
+
+def _ranking(scores: Mapping[str, Score], levels: Sequence[float]) -> Table:
+    columns = ["Model", f"Loss against {BASELINE}", f"At or under {_label(levels[-1])}", "Answered"]
+    rows: list[list[Cell | str]] = [
+        [
+            name,
+            Cell(f"{score.loss:.2f}", score.loss, "good" if place == 0 else "plain"),
+            Cell(format_share(score.under_top), score.under_top),
+            Cell(f"{score.forecasts - score.fallbacks:,} of {score.forecasts:,}", -score.fallbacks),
+        ]
+        for place, (name, score) in enumerate(scores.items())
+    ]
+    return Table(f"Backtest on the last {FOLDS} horizons", columns, rows)
+
+
+def _verdict(ranking: Mapping[str, Score]) -> Note:
+    name, best = next(iter(ranking.items()))
+    verdict = (
+        f"{name} forecasts this history best" if best.loss < 0.995 else f"No model beats {BASELINE} here"
+    )
+    return Note(f"{verdict}. Loss is pinball loss; where a model cannot answer, {BASELINE} stands in.")
+
+
+def _fan(one: WorkloadForecast) -> list[Trace]:
+    """Nested bands from the outermost pair of quantiles inwards, then the middle one as a line."""
+    traces, count = [], len(one.quantiles)
+    for low in range(count // 2):
+        name = f"{_label(one.quantiles[low])} to {_label(one.quantiles[-1 - low])}"
+        style: dict[str, Any] = {"line": {"width": 0}, "legendgroup": name}
+        lower, upper = one.load[low], one.load[-1 - low]
+        traces += [
+            timeline(name, one.start, one.step, lower, BLUE, keep="min", showlegend=False, **style),
+            timeline(name, one.start, one.step, upper, BLUE, fill="tonexty", fillcolor=BAND, **style),
+        ]
+    middle = _middle(one.quantiles)
+    return [*traces, timeline(_label(one.quantiles[middle]), one.start, one.step, one.load[middle], BLUE)]
+
+
+def _middle(levels: Sequence[float]) -> int:
+    return int(np.argmin(np.abs(np.array(levels) - 0.5)))
+
+
+def _label(level: float) -> str:
+    return f"P{100 * level:g}"
+
+
+def _periods(one: WorkloadForecast) -> str:
+    return ", ".join(map(format_duration, one.periods)) or "none"
+
+
+def _load(value: float) -> Cell:
+    return Cell(f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:.3g}", float(value))
