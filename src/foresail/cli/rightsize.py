@@ -7,19 +7,26 @@ from typing import Annotated
 
 import typer
 
-from foresail.cli.options import Config, Json, Report, Scheduler, load_settings, present, progress_bar
+from foresail.cli.options import (
+    ClusterFiles,
+    Config,
+    Json,
+    PatchFolder,
+    PatchFormat,
+    Report,
+    Scheduler,
+    load_settings,
+    present,
+    progress_bar,
+)
 from foresail.cli.source import SourceOptions, reads_history
+from foresail.model.errors import InputError
 
 
 @reads_history
 def rightsize(
     source: SourceOptions,
-    cluster: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="PATH", help="Manifests, a kubectl dump, a stack file or a folder. Repeat it for more."
-        ),
-    ] = None,
+    cluster: ClusterFiles = None,
     policy: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="auto, sigma, percentile, vpa or krr.", show_default="auto"),
@@ -43,15 +50,8 @@ def rightsize(
     decisions: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Write the requests it would have set after each row.")
     ] = None,
-    patch: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the changes for a pull request.")
-    ] = None,
-    patch_format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="kustomize, helm or stack.", show_default="kustomize; stack on Swarm"
-        ),
-    ] = None,
+    patch: PatchFolder = None,
+    patch_format: PatchFormat = None,
     config: Config = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -67,6 +67,8 @@ def rightsize(
     from foresail.report.rightsize import document
     from foresail.report.rightsize_detail import Traces, plot
 
+    if patch_format and not patch:
+        raise InputError("--patch-format chooses what --patch writes. Add --patch DIR.")
     choose_form(patch_format, "")
     traces: dict[str, Traces] = {}
     with Outputs(source.file, config, *(cluster or ())) as outputs:
@@ -91,6 +93,7 @@ def rightsize(
                 lower_memory_limit=lower_memory_limit or None,
                 settings=load_settings(config),
                 compare=compare,
+                unmeasured=not (source.namespace or source.selector or source.exclude),
                 each=keep if decisions or report else None,
                 progress=stack.enter_context(progress_bar("Sizing")),
             )

@@ -10,7 +10,7 @@ from foresail.jobs.parallel import Progress, in_parallel
 from foresail.jobs.rightsize_workload import Proof, Studied, Task, Timeline, Wanted, study_workload
 from foresail.model.cluster import Cluster, Workload
 from foresail.model.cluster_pods import CPU, MEMORY, Ref
-from foresail.model.history import History
+from foresail.model.history import Histories, History
 from foresail.model.units import GIB
 from foresail.settings import Settings
 from foresail.simulate.sizing import Fit, Fits
@@ -23,6 +23,7 @@ from foresail.size.sizer import RESOURCES
 from foresail.size.usage import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from foresail.sources.cluster.files import read_cluster
 from foresail.sources.opening import SourceLike, open_source
+from foresail.sources.source import MissingColumnError, Source
 
 BYTES_A_CORE = 8 * GIB
 """For ranking only: the memory that clouds rent for about the price of one core."""
@@ -90,10 +91,10 @@ def rightsize(
     """
     size = {"policy": policy, "review": review, "lower_memory_limit": lower_memory_limit}
     settings = (settings or Settings()).override(risk=risk, size=size)
-    given = _read(cluster)
+    given = as_cluster(cluster)
     opened = open_source(source)
-    histories = opened.read(REQUIRED_COLUMNS, OPTIONAL_COLUMNS, pods=True)
-    known: Cluster = given or getattr(opened, "cluster", None) or Cluster()
+    histories = _read(opened)
+    known = _joined(given, getattr(opened, "cluster", None))
     wanted = Wanted(compare, each is not None, resizes, in_place=known.platform != "swarm")
     tasks = _tasks(histories, known, unmeasured=unmeasured and given is not None)
     studied, done = [], 0
@@ -109,18 +110,39 @@ def rightsize(
     return Rightsizing(opened.title, workloads, notes, known.platform)
 
 
-def _read(cluster: Cluster | str | Path | Sequence[str | Path] | None) -> Cluster | None:
-    if isinstance(cluster, Cluster) or not cluster:
-        return cluster or None
-    return read_cluster(cluster) if isinstance(cluster, (str, Path)) else read_cluster(*cluster)
+def as_cluster(cluster: Cluster | str | Path | Sequence[str | Path] | None) -> Cluster | None:
+    """A cluster, or the one that these files describe."""
+    if cluster is None or isinstance(cluster, Cluster):
+        return cluster
+    paths = [cluster] if isinstance(cluster, (str, Path)) else cluster
+    return read_cluster(*paths) if paths else None
+
+
+def _joined(given: Cluster | None, found: Cluster | None) -> Cluster:
+    """Manifests seldom hold the nodes and quotas that a live source knows of."""
+    if not (given and found and given.platform == found.platform):
+        return given or found or Cluster()
+    parts = ("nodes", "pods", "hpas", "quotas", "limit_ranges")
+    return replace(given, **{part: getattr(given, part) or getattr(found, part) for part in parts})
+
+
+def _read(source: Source) -> Histories:
+    """A container that is killed as it starts leaves no usage at all, and must still be sized."""
+    columns, lacking = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS), []
+    for required in (REQUIRED_COLUMNS, ("cpu",), ("memory",), ("oom_kills",)):
+        try:
+            return source.read(required, [name for name in columns if name not in required], pods=True)
+        except MissingColumnError as error:
+            lacking.append(error)
+    raise lacking[0]
 
 
 def _tasks(histories: Iterable[History], cluster: Cluster, *, unmeasured: bool) -> Iterator[Task]:
     rulebook, seen = Rulebook(cluster), set[Ref]()
     for _, group in itertools.groupby(histories, lambda history: (history.name, history.labels.get("kind"))):
         some = list(group)
-        workload = _declared(cluster, some[0])
-        if workload and workload.ref not in seen:
+        workload = declared(cluster, some[0])
+        if workload:
             seen.add(workload.ref)
             yield Task(some, workload, rulebook.of(workload))
         else:
@@ -130,7 +152,7 @@ def _tasks(histories: Iterable[History], cluster: Cluster, *, unmeasured: bool) 
             yield Task((), workload, rulebook.of(workload))
 
 
-def _declared(cluster: Cluster, history: History) -> Workload | None:
+def declared(cluster: Cluster, history: History) -> Workload | None:
     """A manifest may leave out the namespace that it is applied to, and a stack file its stack's name."""
     if cluster.platform == "swarm":
         parts = history.workload.split("_")
@@ -146,6 +168,9 @@ def _declared(cluster: Cluster, history: History) -> Workload | None:
 def _fitted(studied: Sequence[Studied]) -> Iterator[WorkloadSizes]:
     """A namespace's workloads share its quotas, and those that are short are served first."""
     rooms: dict[str, tuple[Room, ...]] = {}
+    sharing: dict[Ref, list[str]] = {}
+    for one in studied:
+        sharing.setdefault(one.study.workload.ref, []).append(one.name)
     pairs = zip(studied, borrow([one.study for one in studied]), strict=True)
     for one, study in sorted(pairs, key=lambda pair: not pair[1].short):
         if study.constraints.rooms:
@@ -156,6 +181,11 @@ def _fitted(studied: Sequence[Studied]) -> Iterator[WorkloadSizes]:
             )
         else:
             advice = study.fit()
+        if advice.changed and len(names := sharing[study.workload.ref]) > 1:
+            # The size that suits staging must not be patched into a base that production shares.
+            advice = advice.withhold(
+                f"one manifest describes {' and '.join(names[:3])}; keep one with --exclude"
+            )
         yield WorkloadSizes(
             one.name, one.keys, advice, study.goal, one.proofs, study.declared, one.containers_named
         )

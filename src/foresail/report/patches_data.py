@@ -31,6 +31,8 @@ class Patch:
     """By place in `hpa.metrics`: a share for a Utilization target, or else a quantity."""
     affinity: Mapping[str, Any] = field(default_factory=dict)
     """Merged into the pod's `affinity`, and spelt as Kubernetes spells it. A list replaces the one there."""
+    autoscaler: Mapping[str, Any] = field(default_factory=dict)
+    """The spec of an Autoscaler to create for it, without the target."""
     reasons: Sequence[str] = ()
     """Written above it as comments."""
 
@@ -39,6 +41,30 @@ class Patch:
         return self.hpa is not None and bool(
             self.hpa_targets or self.hpa_min is not None or self.hpa_max is not None
         )
+
+    @property
+    def changes_workload(self) -> bool:
+        return bool(self.requests or self.limits or self.affinity) or self.replicas is not None
+
+    def metadata(self, name: str) -> dict[str, str]:
+        """For an object beside the workload. It states a namespace only if the workload's manifest does."""
+        return {"name": name} | (
+            {"namespace": self.workload.namespace} if self.workload.namespace_stated else {}
+        )
+
+    def autoscaler_manifest(self) -> dict[str, Any]:
+        workload = self.workload
+        target = {
+            "apiVersion": workload.api_version or "apps/v1",
+            "kind": workload.kind,
+            "name": workload.name,
+        }
+        head = {
+            "apiVersion": "foresail.dev/v1alpha1",
+            "kind": "Autoscaler",
+            "metadata": self.metadata(workload.name),
+        }
+        return {**head, "spec": {"target": target, **self.autoscaler}}
 
     def resources(self, container: str) -> dict[str, dict[str, str]]:
         """A container's changed `resources`, as Kubernetes spells them."""

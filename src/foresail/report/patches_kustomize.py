@@ -1,11 +1,9 @@
 """Patches as a Kustomize component."""
 
 import copy
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from foresail.model.cluster import Workload
 from foresail.model.cluster_policies import Hpa, HpaMetric
 from foresail.report.patches_data import Patch, as_yaml, file_name, quantities
 
@@ -19,33 +17,36 @@ Tree = dict[str, Any]
 
 
 def kustomize_files(patches: Sequence[Patch]) -> dict[str, str]:
-    files, entries = {"kustomization.yaml": ""}, []
+    files, created = {"kustomization.yaml": ""}, []
+    entries: list[Tree] = []
     for patch in patches:
         workload = patch.workload
         namespace = workload.namespace if workload.namespace_stated else ""
-        if patch.requests or patch.limits or patch.affinity or patch.replicas is not None:
+        if patch.changes_workload:
             name = file_name(files, namespace, workload.name, workload.kind)
             merges = workload.kind in API_VERSIONS
             files[name] = as_yaml(_merge(patch) if merges else list(_operations(patch)), patch.reasons)
-            entries.append({"path": name} if merges else {"path": name, "target": _target(workload)})
+            entries.append({"path": name} if merges else {"path": name, "target": _target(patch)})
         if patch.hpa and patch.changes_hpa:
             name = file_name(files, namespace, patch.hpa.name, "hpa")
             files[name] = as_yaml(
                 _hpa(patch, patch.hpa), [f"Apply together with the patch for {workload.id}."]
             )
             entries.append({"path": name})
+        if patch.autoscaler:
+            created.append(name := file_name(files, namespace, workload.name, "autoscaler"))
+            files[name] = as_yaml(patch.autoscaler_manifest(), patch.reasons)
     component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": entries}
     usage = "Name this folder under `components:` in your own kustomization.yaml."
-    return {**files, "kustomization.yaml": as_yaml(component, [usage])}
+    return {
+        **files,
+        "kustomization.yaml": as_yaml(component | ({"resources": created} if created else {}), [usage]),
+    }
 
 
-def _metadata(name: str, workload: Workload) -> Tree:
-    return {"name": name} | ({"namespace": workload.namespace} if workload.namespace_stated else {})
-
-
-def _target(workload: Workload) -> Tree:
+def _target(patch: Patch) -> Tree:
     """Kustomize reads these names as patterns."""
-    return {"kind": workload.kind, **_metadata(re.sub(r"\.", "[.]", workload.name), workload)}
+    return {"kind": patch.workload.kind, **patch.metadata(patch.workload.name.replace(".", "[.]"))}
 
 
 def _merge(patch: Patch) -> Tree:
@@ -65,7 +66,7 @@ def _merge(patch: Patch) -> Tree:
     return {
         "apiVersion": version,
         "kind": workload.kind,
-        "metadata": _metadata(workload.name, workload),
+        "metadata": patch.metadata(workload.name),
         "spec": spec,
     }
 
@@ -122,7 +123,7 @@ def _hpa(patch: Patch, hpa: Hpa) -> Tree:
         spec["metrics"] = copy.deepcopy(hpa.document.get("spec", {}).get("metrics")) or on_cpu
         for place, target in patch.hpa_targets.items():
             _set_target(spec["metrics"][place], hpa.metrics[place], target)
-    metadata = _metadata(hpa.name, patch.workload)
+    metadata = patch.metadata(hpa.name)
     if hpa.document and not hpa.document.get("metadata", {}).get("namespace"):
         metadata.pop("namespace", None)
     return {"apiVersion": version, "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec}

@@ -1,7 +1,7 @@
 """Patches as Helm values, or as an override for a Swarm stack."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foresail.model.cluster_pods import CPU, MEMORY, Resources
@@ -16,8 +16,13 @@ def helm_files(patches: Sequence[Patch]) -> dict[str, str]:
     files: dict[str, str] = {}
     for patch in patches:
         usage = f"Values for {patch.workload.id}. Check that your chart uses these keys: Helm ignores others."
-        name = file_name(files, "values", patch.workload.namespace, patch.workload.name)
-        files[name] = as_yaml(_values(patch), [usage, *patch.reasons])
+        names = patch.workload.namespace, patch.workload.name
+        if values := _values(patch):
+            files[file_name(files, "values", *names)] = as_yaml(values, [usage, *patch.reasons])
+        if patch.autoscaler:
+            files[file_name(files, *names, "autoscaler")] = as_yaml(
+                patch.autoscaler_manifest(), patch.reasons
+            )
     return files
 
 
@@ -32,7 +37,13 @@ def stack_files(patches: Sequence[Patch]) -> dict[str, str]:
         services = {one.workload.name.removeprefix(f"{stack}_"): {"deploy": _deploy(one)} for one in some}
         usage = f"Deploy it after your own file: docker stack deploy -c FILE -c {name} {stack or 'STACK'}"
         reasons = [f"{one.workload.name}: {reason}" for one in some for reason in one.reasons]
-        files[name] = as_yaml({"services": services}, [usage, *reasons])
+        version = next(
+            ({"version": one.workload.api_version} for one in some if one.workload.api_version), {}
+        )
+        same = (
+            [] if version else ["If your file has a `version` line, repeat it here: Docker wants them equal."]
+        )
+        files[name] = as_yaml({**version, "services": services}, [usage, *same, *reasons])
     return files
 
 
@@ -63,7 +74,15 @@ def _deploy(patch: Patch) -> dict[str, Any]:
     for side, old, new in sides:
         if changed := new.get(container.name):
             deploy.setdefault("resources", {})[side] = _docker_amounts({**old, **changed})
-    return deploy
+    return deploy | ({"labels": _labels("foresail", patch.autoscaler)} if patch.autoscaler else {})
+
+
+def _labels(prefix: str, tree: object) -> dict[str, str]:
+    if not isinstance(tree, Mapping):
+        return {prefix: str(tree)}
+    return {
+        name: text for key, part in tree.items() for name, text in _labels(f"{prefix}.{key}", part).items()
+    }
 
 
 def _docker_amounts(amounts: Resources) -> dict[str, str]:

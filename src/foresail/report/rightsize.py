@@ -54,6 +54,14 @@ def notes(result: Rightsizing) -> list[Note]:
             "Change the HPA target of {} together with the requests, or it will scale at another load.",
         ),
         *those(
+            [
+                one.name
+                for one in workloads
+                if one.recommendation.retargets and not one.recommendation.hpa_named
+            ],
+            "--patch leaves out {}, since the HPA's manifest is not known. Add it with --cluster FILE.",
+        ),
+        *those(
             undeclared,
             "No manifest describes {}, so quotas, nodes and JVM heaps were not checked. Add --cluster FILE.",
             "plain",

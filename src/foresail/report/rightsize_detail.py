@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def plot(timeline: Timeline) -> Traces:
             traces = [charts.timeline("usage", *axis, used, charts.GREY, points=POINTS, fill="tozeroy")]
             if resizes and resource in (CPU, MEMORY):
                 requests = (resizes.cpu if resource == CPU else resizes.memory) / _unit(resource)
-                style = {"visible": "legendonly", "line": {"shape": "hv"}}
+                style: dict[str, Any] = {"visible": "legendonly", "line": {"shape": "hv"}}
                 traces.append(
                     charts.timeline(
                         "if resized live", *axis, requests, charts.GREEN, keep="max", points=POINTS, **style
@@ -85,8 +86,8 @@ def reason_rows(one: WorkloadSizes) -> Iterator[list[str]]:
             f"replicas {advice.replicas}",
             f"up from {advice.workload.replicas}, to stay under the CPU cap",
         ]
-    if not advice.blocked:  # each size already gives the obstacle
-        yield from (["note", note] for note in advice.notes)
+    said = {reason for _, _, size in advice.each() for reason in size.reasons}
+    yield from (["note", note] for note in advice.notes if f"not applied: {note}" not in said)
 
 
 def change_cell(resource: str, size: Size | None, side: str) -> Cell:

@@ -89,10 +89,11 @@ def retarget(advice: Recommendation) -> Recommendation:
             change = Retarget(place, metric.name, metric.target, target, metric.target * old)
             why = _effect(change, old, new, advice.pods, hpa)
             if hpa.scaled_object:
-                return advice.withhold(
-                    f"{why}, but ScaledObject {hpa.scaled_object} owns it: change both there"
+                advice = advice.without(
+                    metric.name, f"{why}, but ScaledObject {hpa.scaled_object} owns it: change both there"
                 )
-            advice = replace(advice.noting(why), retargets=(*advice.retargets, change))
+            else:
+                advice = replace(advice.noting(why), retargets=(*advice.retargets, change))
     return advice
 
 

@@ -7,6 +7,7 @@ from foresail.model.cluster import Workload
 from foresail.model.cluster_pods import CPU, MEMORY, Container, PodSpec
 from foresail.model.cluster_policies import Hpa, HpaMetric
 from foresail.model.history import History
+from foresail.model.units import parse_quantity, parse_share
 from foresail.size.usage import Usage
 
 
@@ -30,9 +31,9 @@ def recorded_hpa(history: History, workload: Workload) -> Hpa | None:
     if not (found := scale.get("hpa")) or not (found.get("target") or found.get("average")):
         return None
     if average := found.get("average"):
-        metric = HpaMetric("Resource", CPU, "AverageValue", float(average))
+        metric = HpaMetric("Resource", CPU, "AverageValue", parse_quantity(average))
     else:
-        metric = HpaMetric("Resource", CPU, "Utilization", float(found["target"]))
+        metric = HpaMetric("Resource", CPU, "Utilization", parse_share(found["target"]))
     return Hpa("", workload.ref, scale.get("min") or 1, scale.get("max") or 2**31 - 1, (metric,))
 
 

@@ -98,7 +98,11 @@ def _check(advice: Recommendation, room: Room, pods: int) -> Recommendation:
     for key, left in room.left.items():
         if (more := growth.get(key, 0)) > max(0, left) * (1 + 1e-9) + 1e-9:
             why = f"it takes {_shown(key, more)} more of {key}, and quota {room.quota.name} has"
-            return advice.withhold(f"{why} {_shown(key, max(0, left))} left")
+            why, resource = f"{why} {_shown(key, max(0, left))} left", key.partition(".")[2]
+            rest = advice.without(resource, why)
+            if rest.blocked or rest.replicas is not None or resource not in COLUMNS:
+                return advice.withhold(why)
+            return _check(rest, room, pods)
     for key, left in room.left.items():
         if (
             advice.changed

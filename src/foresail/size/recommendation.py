@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from foresail.model.cluster import Workload
-from foresail.model.cluster_pods import PodSpec
+from foresail.model.cluster_pods import CPU, PodSpec
 from foresail.model.cluster_policies import Hpa
 from foresail.size.growth import Leak
 
@@ -113,6 +113,11 @@ class Recommendation:
         return self.replicas is not None or any(size.changed for _, _, size in self.each())
 
     @property
+    def hpa_named(self) -> bool:
+        """False for an HPA that is known only by its target, and so cannot be patched."""
+        return bool(self.hpa and self.hpa.name)
+
+    @property
     def short(self) -> bool:
         """Whether it needs more than it has, even if that cannot be given."""
         return any(size.need.short for _, _, size in self.each())
@@ -159,6 +164,18 @@ class Recommendation:
         ]
         pods = self.pods if self.replicas is None else self.replicas
         return sum((size.old_request or 0) * self.pods - (size.request or 0) * pods for size in sizes)
+
+    def without(self, resource: str, why: str) -> Self:
+        """One resource stays as it is. An obstacle to CPU must not hold up the cure for an OOM kill."""
+        sizes = {
+            name: {
+                key: size.undone(f"not applied: {why}") if key == resource else size
+                for key, size in some.items()
+            }
+            for name, some in self.sizes.items()
+        }
+        rest = replace(self, sizes=sizes, replicas=None if resource == CPU else self.replicas)
+        return rest.noting(why) if rest.changed else self.withhold(why)
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=(*self.notes, note))

@@ -89,7 +89,11 @@ def by_container(histories: Sequence[History], warm_up: float = 0) -> dict[str, 
     pods: dict[str, list[History]] = {}
     for history in histories:
         if len(history):
-            pods.setdefault(history.labels.get("container", ""), []).append(history)
+            unknown = {
+                name: np.full(len(history), np.nan) for name in REQUIRED_COLUMNS if name not in history
+            }
+            whole = history.with_columns(**unknown) if unknown else history
+            pods.setdefault(history.labels.get("container", ""), []).append(whole)
     return {name: Usage(hungriest(some, warm_up), some) for name, some in pods.items()}
 
 

@@ -35,8 +35,8 @@ class WindowPolicy(Policy):
 
     def start(self) -> State:
         days = self.window(CPU).days + 1  # the whole days, and today
-        tallies = {"bins": np.zeros((days + 1, BINS), np.int32), "peaks": np.zeros(days)}
-        return {CPU: np.zeros(SIZE), MEMORY: np.zeros(SIZE), **tallies}
+        bins = np.zeros((days + 1, BINS), np.int32)
+        return {CPU: np.zeros(SIZE), MEMORY: np.zeros(SIZE), "bins": bins, "peaks": np.zeros(days)}
 
     def advance(self, state: State, block: History) -> Floats:
         requests = np.empty((2, len(block)))

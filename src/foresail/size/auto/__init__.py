@@ -14,7 +14,7 @@ from foresail.size.policy import Estimate, Policy, State
 from foresail.size.resources import show
 from foresail.size.usage import Usage
 
-BUDGET_USED = 0.88
+BUDGET_USED = 0.93
 """Growth never waits for the budget of changes, so the band aims a little under it."""
 
 

@@ -7,7 +7,7 @@ from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats
 
 REQUEST, WASTE, WIDENED, SIZE = range(4)
-WIDEST = 150.0
+WIDEST, WIDEST_ROOM = 3000.0, 40.0
 
 
 class Band(NamedTuple):
@@ -20,7 +20,7 @@ class Band(NamedTuple):
     patience: float
     """Waste beyond that, in headroom-hours, which pays for shrinking."""
     gain: float
-    """By what share a change widens the band."""
+    """By how much a change widens the band, as a logarithm."""
     narrowest: float
     """How far the band narrows when changes go unspent."""
     changes_a_day: float
@@ -30,12 +30,12 @@ class Band(NamedTuple):
 def settle(state: Floats, band: Band, need: float, headroom: float, hours: float) -> float:
     """The request after this row. The band widens for as long as changes outrun their budget."""
     width = 1 + state[WIDENED]
-    target = need + band.room * math.sqrt(width) * headroom
+    target = need + band.room * math.sqrt(min(width, WIDEST_ROOM)) * headroom
     waste = state[REQUEST] - target - band.tolerance * headroom
     state[WASTE] = max(0.0, state[WASTE] + waste * hours)
     moves = need > state[REQUEST] or (waste > 0 and state[WASTE] > band.patience * width * headroom)
     if moves:
         state[REQUEST], state[WASTE] = target, 0.0
-    width *= 1 + band.gain * (moves - band.changes_a_day * hours / 24)
+    width *= (math.exp(band.gain) if moves else 1.0) / (1 + band.gain * band.changes_a_day * hours / 24)
     state[WIDENED] = min(max(width, band.narrowest), WIDEST) - 1
     return float(state[REQUEST])

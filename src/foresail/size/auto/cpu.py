@@ -15,27 +15,27 @@ SEEN, LEVEL, PREVIOUS, NOISE_NOW, NOISE_USUAL, CAUTION, SLOT, HEADROOM, CAUSE, S
 CAUSES = ("its noise", "the spike that this time of day brings", "a burst that is under way")
 DAYS = 4
 SLOT_SECONDS = 5 * MINUTE
-LEAST_CAUTION, MOST_CAUTION = -0.7, 2.0
+LEAST_CAUTION, MOST_CAUTION = -0.7, 3.0
 SETTLING = 6 * HOUR
 
 
 class Rules(NamedTuple):
     risk: float
-    level_time: float = 17 * MINUTE
-    outlier: float = 13.0
+    level_time: float = 22 * MINUTE
+    outlier: float = 16.0
     """A lone sample counts as at most this many noises above the level."""
-    noise_time: float = 25 * MINUTE
-    noise_now_share: float = 0.22
-    noises: float = 2.9
-    least_headroom: float = 0.004
-    steering: float = 0.012
+    noise_time: float = 15 * MINUTE
+    noise_now_share: float = 0.18
+    noises: float = 2.8
+    least_headroom: float = 0.002
+    steering: float = 0.01
     habit: float = 0.8
     """The share of a daily spike that the need covers. The band's room covers the rest."""
-    aim: float = 0.8
-    """Steers for this share of the risk, since bursts overshoot it."""
+    aim: float = 0.5
+    """Caution falls only below this share of the risk, since it cannot stop the first row of a burst."""
 
 
-BAND = Band(room=0.19, tolerance=0.38, patience=0.23, gain=0.09, narrowest=0.5, changes_a_day=7.0)
+BAND = Band(room=0.15, tolerance=0.4, patience=0.1, gain=0.13, narrowest=0.5, changes_a_day=7.44)
 
 
 def start_cycle(step: float) -> Floats:
@@ -58,7 +58,7 @@ def follow(
     """Fill in the request after each row. An unknown row changes nothing."""
     slots = len(cycle) // (DAYS + 1)
     level_gain, noise_gain = -math.expm1(-step / rules.level_time), -math.expm1(-step / rules.noise_time)
-    noises = rules.noises * (math.log(rules.risk) / math.log(0.01)) ** 1.5
+    noises = rules.noises * (math.log(rules.risk) / math.log(0.01)) ** 2
     for row in range(len(usage)):
         used = usage[row]
         if not math.isnan(used):
@@ -84,7 +84,7 @@ def follow(
 def _steer(state: Floats, rules: Rules, short: bool, step: float) -> None:
     """More caution for each row that fell short, a little less for each that did not."""
     if state[SEEN] * step > SETTLING:
-        gain = rules.steering * math.sqrt(0.01 / rules.risk) * min(step / SLOT_SECONDS, 6.0)
+        gain = min(rules.steering * 0.01 / rules.risk * step / SLOT_SECONDS, 0.25)
         caution = state[CAUTION] + gain * (short - rules.aim * rules.risk)
         state[CAUTION] = min(max(caution, LEAST_CAUTION), MOST_CAUTION)
 

@@ -25,26 +25,26 @@ DAYS_IN_FULL = 8
 
 class Rules(NamedTuple):
     risk: float
-    level_time: float = 6 * HOUR
+    level_time: float = 5 * HOUR
     record: float = 1.15
     """Headroom for each byte of the largest rise, which may have been a one-off."""
-    second: float = 0.9
-    typical: float = 0.72
+    second: float = 0.88
+    typical: float = 0.62
     """Headroom for each byte of the second largest rise, and of a typical day's."""
     half_life: float = 3 * DAY
     least_headroom: float = 0.05
-    youth: float = 0.65
-    youth_time: float = 5.5 * DAY
+    youth: float = 0.7
+    youth_time: float = 5 * DAY
     """A new history has not shown its worst: its headroom starts `youth` wider, and this fades."""
-    surge: float = 2.15
+    surge: float = 2.2
     """Headroom for each byte of a rise that is under way."""
-    alarm_time: float = 1.5 * HOUR
-    strange_cpu: float = 1.05
-    strange_room: float = 1.35
+    alarm_time: float = 1.8 * HOUR
+    strange_cpu: float = 1.35
+    strange_room: float = 1.75
     """A CPU rise `strange_cpu` times the largest known gives `strange_room` records of headroom."""
 
 
-BAND = Band(room=0.085, tolerance=0.1, patience=0.09, gain=0.15, narrowest=1.0, changes_a_day=1.75)
+BAND = Band(room=0.085, tolerance=0.1, patience=0.1, gain=0.2, narrowest=1.0, changes_a_day=1.86)
 
 
 def start_days() -> Floats:

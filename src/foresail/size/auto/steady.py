@@ -26,7 +26,9 @@ def steady(state: Floats, step: float, min_change: float, usage: Floats, request
             state[today] = requests[row] if new_day else max(state[today], requests[row])
             state[SEEN] += 1
             if new_day or state[today] > state[REQUEST]:
-                highest = state[HIGHS:].max()
+                highest = 0.0
+                for day in range(HIGHS, len(state)):
+                    highest = max(highest, state[day])
                 if not (1 - 2 * min_change) * state[REQUEST] <= highest <= state[REQUEST]:
                     state[REQUEST] = (1 + min_change / 2) * highest
         requests[row] = state[REQUEST] if state[SEEN] else np.nan
