@@ -120,6 +120,11 @@ def test_an_hpa_is_read_with_its_metrics_and_the_defaults_of_its_behaviour():
     assert (hpa.scale_up.window, len(hpa.scale_up.policies)) == (0, 2)
 
 
+def test_an_operators_kind_that_makes_pods_is_named_and_not_guessed_at():
+    cluster = k.cluster(k.workload("web", kind="StatefulSet") | {"apiVersion": "apps.kruise.io/v1"})
+    assert (cluster.workloads, cluster.unread) == ((), ("default/web",))
+
+
 def test_a_quota_spells_out_its_requests():
     quota = k.thing("ResourceQuota", "q", spec={"hard": {"cpu": 4, "limits.memory": "512Mi"}})
     assert k.cluster(quota).quotas[0].hard == {"requests.cpu": 4, "limits.memory": 512 * MIB}
@@ -168,6 +173,7 @@ def test_a_folder_is_searched_and_what_is_not_a_manifest_is_passed_over(tmp_path
         ([k.workload("web", containers=[k.container(more={"CPU": 1})])], "Did you mean 'cpu'"),
         ([k.thing("Deployment", "web", spec={})], "spec.template: missing"),
         ([k.workload("web", 1), k.workload("web", 2)], "kustomize build"),
+        ([k.workload("web", kind="Deploymnt")], "Did you mean 'Deployment'"),
         ([{"replicas": 3}], "no 'kind'"),
         ([k.workload("web"), {"services": {"a": {"image": "a"}}}], "one cluster"),
     ],

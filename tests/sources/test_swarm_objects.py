@@ -87,6 +87,15 @@ def test_constraints_and_platforms(placement, matches):
     assert cluster.workloads[0].template.rules.selects(cluster.nodes[0].facts) == matches
 
 
+def test_a_deployed_service_that_is_also_in_a_stack_file_counts_once():
+    deployed = service()
+    deployed["Spec"]["Labels"] = {"com.docker.stack.namespace": "shop"}
+    (web,) = cluster_from(
+        [deployed, {"version": "3.8", "services": {"web": {"image": "web"}}}], "files"
+    ).workloads
+    assert (web.name, web.replicas, web.api_version) == ("shop_web", 2, "3.8")
+
+
 def test_tasks_say_what_runs_where_so_that_a_swarm_can_be_consolidated():
     tasks = [
         {"ID": f"t{slot}", "ServiceID": "s", "Slot": slot, "NodeID": f"id-{name}", "Status": {"State": state}}

@@ -47,6 +47,8 @@ def cluster_notes(cluster: Cluster, plan: Plan, *, on_servers: bool) -> Iterator
         "No room is kept for the further replicas that an HPA may ask for",
         (str(hpa.target) for hpa in cluster.hpas if _can_grow(cluster, hpa)),
     )
+    if not cluster.pods:
+        yield from about("Left out, since how many pods these kinds make is not known", cluster.unread)
     if is_running(cluster):
         idle = (
             one.id for one in cluster.workloads if one.batch and one.replicas and not cluster.pods_of(one)

@@ -41,6 +41,7 @@ class Workload:
     replicas: int = 1
     """The pods it wants at once: a job's parallelism, and for a daemon the count on each node."""
     api_version: str = ""
+    """For a service, the `version` of its stack file, which an override must repeat."""
     namespace_stated: bool = True
     """False if the manifest leaves the namespace out, in which case a patch must too."""
     labels: Labels = field(default_factory=dict)
@@ -104,6 +105,8 @@ class Cluster:
     limit_ranges: tuple[LimitRange, ...] = ()
     volumes: tuple[Volume, ...] = ()
     namespaces: Mapping[str, Labels] = field(default_factory=dict)
+    unread: tuple[str, ...] = ()
+    """Objects that make pods in ways that are not known here, such as an operator's own kinds."""
 
     def workload(self, name: str, kind: str | None = None) -> Workload | None:
         """By `namespace/name`, or by a bare name. None if there is no such workload, or more than one."""

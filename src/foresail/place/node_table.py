@@ -143,7 +143,8 @@ class NodeTable:
 
         self.present, self.capacity, self.used = map(longer, (self.present, self.capacity, self.used))
         self.unrequested, self.measured = longer(self.unrequested), longer(self.measured)
-        for column in (*self._labels.values(), self._taints):
+        self._taints.codes = longer(self._taints.codes)
+        for column in self._labels.values():
             column.codes = longer(column.codes)
         self._free = list(reversed(range(size, size + extra)))
         self._masks.clear()

@@ -50,7 +50,7 @@ class Placer:
     def __init__(self, cluster: Cluster, score: str = "auto") -> None:
         if score not in scores.SCORES:
             raise InputError(f"unknown score '{score}'. {suggest(score, scores.SCORES)}")
-        self.score, self._policy = score, scores.SCORES.index(score)
+        self.score = score
         self.table, self.census = NodeTable(len(cluster.nodes)), Census(cluster.namespaces)
         self.filters = Filters(cluster, self.table, self.census)
         self.seats: dict[str, Seat] = {}
@@ -153,13 +153,13 @@ class Placer:
         table, values = self.table, np.empty(len(slots))
         load, capacity = table.used.copy(), table.capacity
         load[:, : len(SCORED)] += table.unrequested
-        if self._policy == scores.HEADROOM:
+        if self.score == "headroom":
             # A node that states no network capacity still has a measured share of it.
             capacity = np.where(np.isfinite(capacity) & (capacity > 0), capacity, 2.0**60)
             load[:, : len(SCORED)] = np.fmax(
                 load[:, : len(SCORED)], table.measured * capacity[:, : len(SCORED)]
             )
-        scores.score_nodes(self._policy, load, capacity, weight, slots, values)
+        scores.score_nodes(scores.SCORES.index(self.score), load, capacity, weight, slots, values)
         return values
 
     def _obstacles(self, pod: Pod) -> Obstacles:

@@ -28,6 +28,11 @@ _WORDS = {
 }
 _NUMBER = re.compile(r"[-+]?(?:([0-9]{1,30})|(?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)")
 _SPACE = re.compile(r"\s*")
+_STUMBLES = {
+    "\t": "Replace the tab with spaces.",
+    "\xa0": "Replace the non-breaking space with a plain one.",
+    "```": "Delete the ``` lines.",
+}
 _NO_KEY = object()
 
 
@@ -102,7 +107,7 @@ def _yaml_values(text: str, origin: str) -> list[Any]:
     except InputError as error:
         place, problem = event and event.start_mark, str(error)
     except yaml.MarkedYAMLError as error:
-        place, problem = error.problem_mark, f"not valid YAML: {error.problem}. Check the indentation."
+        place, problem = error.problem_mark, f"not valid YAML: {error.problem}. {_advice(text, error)}"
     except yaml.YAMLError:
         place, problem = None, "it holds control characters. Save it as plain text."
     else:
@@ -110,6 +115,13 @@ def _yaml_values(text: str, origin: str) -> list[Any]:
     if re.search(r"\{\{-? *(\.Values|\.Release|include|if|define)\b", text):
         problem = "this is a Helm template. Render it first, with `helm template`."
     raise InputError(f"{origin}{f', line {place.line + 1}' if place else ''}: {problem}")
+
+
+def _advice(text: str, error: yaml.MarkedYAMLError) -> str:
+    """The parser does not say which character it stumbled on, and the usual ones are invisible."""
+    line = error.problem_mark.line if error.problem_mark else 0
+    nearby = "\n".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])
+    return next((advice for mark, advice in _STUMBLES.items() if mark in nearby), "Check the indentation.")
 
 
 @dataclass(slots=True)

@@ -43,7 +43,8 @@ In between it could as well be millicores or mebibytes."""
 
 def parse_server(text: str) -> ServerType:
     """From `cpu=48,memory=120G,disk=1T`. Also: gpu, pods, price, name, labels, taints and zones."""
-    amounts, words = {}, {}
+    amounts: dict[str, Amount] = {}
+    words: dict[str, str] = {}
     try:
         for part in filter(None, map(str.strip, text.split(","))):
             key, equals, value = map(str.strip, part.partition("="))

@@ -94,12 +94,20 @@ def _form(value: object) -> Form | None:
 
 def _with_stacks(running: Iterable[Workload], stacks: Iterable[Field]) -> tuple[Workload, ...]:
     """A service that is both deployed and in a stack file counts once, as it is deployed."""
-    workloads = {workload.name: workload for workload in running}
-    deployed = {workload.name.removeprefix(f"{workload.stack}_") for workload in workloads.values()}
+    deployed = {workload.name: workload for workload in running}
+    defined: dict[str, Workload] = {}
     for document in stacks:
         for service in stack.services_from(document):
-            if service.name not in deployed and workloads.setdefault(service.name, service) != service:
+            if defined.setdefault(service.name, service) != service:
                 raise document["services"][service.name].error(
                     "another file defines it differently. Give the output of `docker stack config` instead."
                 )
-    return tuple(workloads.values())
+    in_file = {name: defined.get(name.removeprefix(f"{one.stack}_")) for name, one in deployed.items()}
+    matched = {service.name for service in in_file.values() if service}
+    return (
+        *(
+            replace(deployed[name], api_version=one.api_version if one else "")
+            for name, one in in_file.items()
+        ),
+        *(service for name, service in defined.items() if name not in matched),
+    )

@@ -9,6 +9,7 @@ from foresail.model.cluster import Cluster, Node, Workload
 from foresail.model.cluster_pods import Pod, Ref
 from foresail.model.cluster_policies import Hpa, LimitRange
 from foresail.model.cluster_rules import Toleration
+from foresail.model.errors import suggest
 from foresail.sources.cluster import nodes, pods, policies
 from foresail.sources.cluster.fields import Field
 from foresail.sources.cluster.policies import identity
@@ -30,7 +31,9 @@ KINDS = (
     ),
     *("LimitRange", "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "RuntimeClass", "ConfigMap"),
 )
-GROUPS = ("", "apps", "batch", "extensions", "autoscaling", "policy", "argoproj.io", "apps.openshift.io")
+BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "autoscaling", "policy")
+GROUPS = (*BUILT_IN_GROUPS, "argoproj.io", "apps.openshift.io")
+UNREAD = "custom resource"
 DAEMON_TOLERATIONS = (
     *(Toleration(f"node.kubernetes.io/{key}", None, "NoExecute") for key in ("not-ready", "unreachable")),
     *(
@@ -66,6 +69,10 @@ def cluster_from(objects: Iterable[Mapping[str, Any] | Field]) -> Cluster:
         budgets=tuple(map(policies.budget_from, found["PodDisruptionBudget"])),
         quotas=tuple(map(policies.quota_from, found["ResourceQuota"])),
         limit_ranges=limit_ranges,
+        unread=tuple(
+            str(_ref("", one))
+            for one in (*found[UNREAD], *(r for r in found["Rollout"] if r["spec"]["workloadRef"]))
+        ),
         volumes=tuple(nodes.volume_from(claim, volumes, classes) for claim in found["PersistentVolumeClaim"]),
         namespaces={
             name: one["metadata"]["labels"].labels() for name, one in _by_name(found["Namespace"]).items()
@@ -90,7 +97,7 @@ def _by_kind(documents: Iterable[Field]) -> Objects:
             # An error names the file and the object, which says more than a position in a list.
             thing = Field(item.value, ": ".join(filter(None, (document.origin, f"{kind} {name}"))))
             first = unique.setdefault((kind, namespace, name), thing)
-            if first.value.get("spec") != thing.value.get("spec"):
+            if kind != UNREAD and first.value.get("spec") != thing.value.get("spec"):
                 raise thing.error(
                     f"it differs from the one in {first.origin}. Give only one; "
                     "for Kustomize overlays, give the output of `kustomize build`."
@@ -112,6 +119,16 @@ def _flatten(thing: Field, implied: str) -> Iterator[tuple[str, Field]]:
         yield _SPELLINGS[kind.lower()], thing
     elif not kind:
         thing["kind"].needed()
+    elif _has_pod_template(thing.value):
+        if group in BUILT_IN_GROUPS:
+            raise thing["kind"].error(f"unknown kind '{kind}'. {suggest(kind, WORKLOAD_KINDS)}")
+        yield UNREAD, thing
+
+
+def _has_pod_template(value: object) -> bool:
+    for key in ("spec", "template", "spec", "containers"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return bool(value)
 
 
 def _by_name(things: Iterable[Field]) -> dict[str, Field]:

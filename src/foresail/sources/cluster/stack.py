@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -29,7 +30,8 @@ def services_from(stack: Field) -> Iterator[Workload]:
     """`${NAME:-default}` takes its default. The environment is not read, so that results repeat."""
     filled = Field(_with_defaults(stack.value), stack.origin)
     for name, service in filled["services"].entries():
-        yield service_from(Field(_spec(name, service, filled["volumes"]), f"{stack.origin}: service {name}"))
+        spec = Field(_spec(name, service, filled["volumes"]), f"{stack.origin}: service {name}")
+        yield replace(service_from(spec), api_version=filled["version"].text())
 
 
 def parse_size(text: str) -> int:
