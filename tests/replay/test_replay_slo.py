@@ -85,6 +85,11 @@ def test_an_slo_that_cannot_be_used_is_refused(foresail, shop, options, message)
     assert message in run.err
 
 
+def test_a_recorded_count_that_never_changed_is_not_matched_with_the_hpa():
+    rows = [history(load=LOAD, capacity=50, replicas=count) for count in (9, np.ceil(LOAD / 32.5))]
+    assert [api.replay([one]).workloads[0].match is None for one in rows] == [True, False]
+
+
 def test_the_page_draws_response_time_against_the_slo(foresail, shop, open_report, tmp_path):
     foresail("replay", shop, "--slo", "p99=300ms", "--service-time", "20ms", "--report", "out.html")
     page = open_report(tmp_path / "out.html")

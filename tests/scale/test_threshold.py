@@ -5,8 +5,9 @@ from support import decider, history
 from foresail.model.errors import InputError
 
 
-def run(policy, latency, *, load=5, startup=0, **scale):
-    return decider(policy, startup=startup, **scale).replay(history(load=load, latency=latency))[1]
+def run(policy, latency, *, load=5, startup=0, threshold=None):
+    own = {"cooldown": 0, **(threshold or {})}
+    return decider(policy, startup=startup, threshold=own).replay(history(load=load, latency=latency))[1]
 
 
 def test_threshold_grows_above_high_and_shrinks_below_low():
@@ -35,10 +36,16 @@ def test_growing_outranks_shrinking():
     assert run("dma", [9, 5, 1]).replicas.tolist() == [6, 7, 8]
 
 
-def test_it_rests_until_the_new_replica_serves():
-    decisions = run("threshold", [1] * 7, startup="2m")
-    assert decisions.replicas.tolist() == [6, 6, 6, 7, 7, 7, 8]
+def test_it_rests_until_the_new_replica_has_served_for_three_rows():
+    decisions = run("threshold", [1] * 7, startup="2m", threshold={"cooldown": None})
+    assert decisions.replicas.tolist() == [6, 6, 6, 6, 6, 7, 7]
     assert "cooling down" in decisions.explain(1)
+
+
+def test_dma_does_not_take_the_relief_of_its_own_replica_for_a_trend():
+    latency = [0.8, 0.8, 1.5, 0.4, 0.4, 0.4]
+    assert run("dma", latency, threshold={"cooldown": None}).replicas[-1] == 6
+    assert run("dma", latency).replicas[-1] < 6
 
 
 def test_a_shrink_that_the_minimum_stopped_starts_no_rest():
@@ -59,6 +66,19 @@ def test_an_unsound_latency_changes_nothing(policy, unsound):
 def test_it_says_when_it_has_no_latency():
     one = decider("threshold")
     assert "no response time" in one.scaler.policy.remarks(one.replay(history(load=[1, 2]))[0])[0]
+
+
+@pytest.mark.parametrize(
+    ("scale", "advice"),
+    [
+        ({"slo": "p99=300ms"}, "Lower scale.threshold.high"),
+        ({"service_time": 0.2}, "Raise scale.threshold.low"),
+    ],
+)
+def test_it_says_when_its_thresholds_do_not_suit_the_service(scale, advice):
+    one = decider("threshold", **scale)
+    (remark,) = one.scaler.policy.remarks(one.replay(history(load=[1], latency=0.5))[0])
+    assert advice in remark
 
 
 def test_thresholds_out_of_order_are_refused():

@@ -60,7 +60,7 @@ def test_a_policy_in_plain_python_goes_through_the_same_loop(monkeypatch):
 def test_a_slow_back_end_misleads_threshold_but_not_pid():
     scaler, rows = member("fixed", [3.0] * 60)
     slow = [(1, Service(rows, scaler.context.settings, np.full(60, 2.0)))]
-    assert close_loop(*member("threshold", [2.5] * 60), slow)[1].replicas[-1] == 13
+    assert close_loop(*member("threshold", [2.5] * 60), slow)[1].replicas[-1] == 11
     np.testing.assert_array_equal(
         close_loop(*member("pid", [2.5] * 60), slow)[1].trail, close_loop(*member("pid", [2.5] * 60))[1].trail
     )

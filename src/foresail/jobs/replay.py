@@ -75,7 +75,7 @@ def replay(
     for name in set(policies) - STEERED.keys():
         find_policy(name)
     opened = open_source(source)
-    histories = opened.read(["load"], [*OPTIONAL_COLUMNS, *_keys_under(settings, "hpa", "metrics")])
+    histories = opened.read(["load"], columns_to_replay(settings))
     members = (Member(history, settings.of(history.name, history.found)) for history in histories)
     work = functools.partial(replay_group, Request(tuple(policies), compare, curves, guards))
     groups = in_parallel(work, grouped(members, _keys_under(settings, "calls")), len(histories))
@@ -95,6 +95,11 @@ def replay(
         raise next(iter(skipped.values()))
     notes = [*opened.notes, *settings.unused(names)]
     return Replay(opened.title, workloads, {name: str(error) for name, error in skipped.items()}, notes)
+
+
+def columns_to_replay(settings: Settings) -> list[str]:
+    """Those that a replay uses besides the load, if the source has them."""
+    return [*OPTIONAL_COLUMNS, *_keys_under(settings, "hpa", "metrics")]
 
 
 def _keys_under(settings: Settings, *path: str) -> list[str]:

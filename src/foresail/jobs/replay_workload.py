@@ -235,8 +235,9 @@ def recorded_replicas(history: History) -> Floats | None:
 
 
 def _match(simulated: Floats, recorded: Floats) -> Match | None:
+    """None for a count that never changed, since no HPA ran."""
     known = recorded > 0
-    if not known.any():
+    if not known.any() or not np.ptp(recorded[known]):
         return None
     simulated, recorded = simulated[known], recorded[known]
     close = np.abs(simulated - recorded) <= np.maximum(1, 0.1 * recorded)

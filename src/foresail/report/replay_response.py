@@ -62,7 +62,7 @@ def response_blocks(workload: WorkloadReplay, colours: Mapping[str, str]) -> Ite
     shapes = [{**line, "y0": slo.limit, "y1": slo.limit}] if slo else []
     statistic = next(iter(workload.responses.values())).statistic
     title = f"Simulated response time against the SLO, {slo}" if slo else "Simulated response time"
-    layout = {"yaxis": {"type": "log", "dtick": "D2"}, "shapes": shapes}
+    layout = {"yaxis": {"type": "log", "dtick": "D2", "tickformat": "~g"}, "shapes": shapes}
     yield Chart(title, traces, "UTC", f"{statistic}, seconds", layout)
     yield Table("Response time by policy", _COLUMNS, [_cells(workload, name) for name in workload.responses])
 

@@ -69,7 +69,7 @@ class ThresholdSettings(Section):
     grow: Annotated[Count, Field(le=10_000)] | Literal["need"] = 1
     """The replicas to add at a time, or `need` for as many as the load lacks."""
     cooldown: Annotated[Duration, Field(le=DAY)] | None = None
-    """The rest after each change. By default, the start-up time."""
+    """The rest after each change. By default, until the new count has served for three rows."""
     lead: Annotated[Count, Field(le=10_000)] = 1
     """T: how many rows ahead `dma` forecasts. Its averages are set under `forecast.dma`."""
     shrink_on: Literal["either", "both"] = "either"
@@ -153,7 +153,7 @@ class ScaleSettings(Section):
     capacity: Positive | None = None
     """The load that one replica carries within the SLO. It replaces a `capacity` column."""
     slo: SloText | None = None
-    """The response time to keep, such as `p99=300ms` or `mean=1s`. Capacity follows from it, unless stated."""
+    """The response time to keep, such as `p99=300ms` or `mean=1s`. Capacity follows from it."""
     service_time: Moment | None = None
     """The mean time that one request takes when it does not wait, without its calls to other workloads."""
     variation: Annotated[float, Field(ge=0, le=4)] = 0.5

@@ -101,6 +101,11 @@ def queue_for(settings: ScaleSettings) -> Queue:
     return replace(queue, service_time=factor * queue.service_time)
 
 
+def quantile_of(settings: ScaleSettings) -> float | None:
+    """The statistic that `latency` stands for: the one that the SLO names, or else None, the mean."""
+    return settings.slo.quantile if settings.slo else None
+
+
 def _knee(name: str, queue: Queue, slo: Slo) -> float:
     """The busy share at which the SLO is reached."""
     knee = queue.busiest(slo.limit, slo.quantile)

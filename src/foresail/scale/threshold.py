@@ -6,6 +6,7 @@ import numpy as np
 
 from foresail.model.compiled import row_kernel
 from foresail.scale.policy import Context, Policy, State, Step
+from foresail.scale.slo import quantile_of, queue_for
 
 OWN_CONSTANTS, OWN_MEMORY = 5, 3
 """How many constants and memory cells the rule takes. `dma` keeps its own after them."""
@@ -31,7 +32,9 @@ class Threshold(Policy):
         own = context.settings.threshold
         self.columns = ("latency",)
         grow = math.nan if own.grow == "need" else own.grow
-        cooldown = context.lag if own.cooldown is None else context.rows(own.cooldown)
+        # Any sooner, and `dma` would read the fall that a new replica brings as a trend, and remove it again.
+        settled = context.lag + 2 * context.forecast.dma.window - 2
+        cooldown = settled if own.cooldown is None else context.rows(own.cooldown)
         self.constants = np.array([own.high, own.low, grow, cooldown, own.shrink_on == "either"], np.float64)
 
     def start(self) -> State:
@@ -43,9 +46,17 @@ class Threshold(Policy):
         return react(step, measured_latency(step))
 
     def remarks(self, state: State) -> list[str]:
-        if state["memory"][_HAS_MEASURED]:
-            return []
-        return ["no response time has been measured, so the count is held. Give a latency query."]
+        settings, remarks = self.context.settings, []
+        high, low, slo = settings.threshold.high, settings.threshold.low, settings.slo
+        if not state["memory"][_HAS_MEASURED]:
+            remarks.append("no response time has been measured, so the count is held. Give a latency query.")
+        if slo and high > slo.limit:
+            remarks.append(
+                f"it grows only above {high:g} s, which is past {slo}. Lower scale.threshold.high."
+            )
+        if settings.service_time and queue_for(settings).response(0, quantile_of(settings)) >= low:
+            remarks.append(f"even an idle replica takes over {low:g} s. Raise scale.threshold.low.")
+        return remarks
 
 
 @row_kernel

@@ -14,6 +14,7 @@ from foresail.scale import drive
 from foresail.scale.drive import DEMAND, LATENCY, Machine, Pointer, Propose, first_count
 from foresail.scale.policy import Policy, State
 from foresail.scale.scaler import Decisions, Scaler
+from foresail.scale.slo import quantile_of
 from foresail.simulate.replica import (
     CARRIED,
     COLUMNS,
@@ -24,7 +25,7 @@ from foresail.simulate.replica import (
     replica_for,
     serve,
 )
-from foresail.simulate.response import Callees, quantile_of, time_in_calls, work_of
+from foresail.simulate.response import Callees, time_in_calls, work_of
 
 SIMULATED = ("latency", "run_queue")
 """Recorded values of these columns belong to the replicas that really ran, so a replay never uses them."""

@@ -10,6 +10,7 @@ from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats, History
 from foresail.scale.demand import demand_of
 from foresail.scale.settings import ScaleSettings
+from foresail.scale.slo import quantile_of
 from foresail.scale.slo_target import name_statistic
 from foresail.simulate.replica import (
     CARRIED,
@@ -83,10 +84,6 @@ class Service:
         timed_out = float((response[:, TIMED_OUT] * load).sum() / (load.sum() or 1))
         run_queue = float(np.median(response[:, RUN_QUEUE]))
         return Responsiveness(name_statistic(quantile), typical, bad, worst, over_slo, timed_out, run_queue)
-
-
-def quantile_of(settings: ScaleSettings) -> float | None:
-    return settings.slo.quantile if settings.slo else None
 
 
 def work_of(history: History) -> Floats:
