@@ -1,6 +1,8 @@
 """From a local Prometheus that holds a generated cluster to a finished report.
 
-Usage: prometheus.py [WORKLOADS]     (default: 1000; needs tests/live/lab/install.sh)
+Usage: prometheus.py [WORKLOADS] [FOLDER]     (default: 1000; needs tests/live/lab/install.sh)
+
+Storing the history takes longer than the measurement, so FOLDER keeps it for the next run.
 
 Each workload has three pods, is rolled out every three or four days, and has 14 days of history.
 cAdvisor is scraped every minute and kube-state-metrics every five. One in four has a CPU limit.
@@ -8,6 +10,7 @@ cAdvisor is scraped every minute and kube-state-metrics every five. One in four 
 
 import re
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -55,29 +58,42 @@ def peak_memory(lab):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
-def main(workloads):
+def fill(folder, workloads):
+    """In a Prometheus of its own, so that the peak measured later is that of answering."""
     with services.Lab() as lab:
+        (lab.state / "tsdb").symlink_to(folder)
+        lab.environment["GOGC"] = "300"
         url, began = services.prometheus(lab, flags=made.BACKFILL_FLAGS), time.perf_counter()
         made.store(url, cluster(workloads))
         samples = metric(url, r"prometheus_tsdb_head_samples_appended_total\S*")
         print(f"stored {samples:,.0f} samples in {time.perf_counter() - began:.0f} s", flush=True)
-        lab.script("down.sh")  # so that the peak is that of answering, and not of storing
+
+
+def measure(folder):
+    with services.Lab() as lab:
+        (lab.state / "tsdb").symlink_to(folder)
         url = services.prometheus(lab, flags=made.BACKFILL_FLAGS)
         print(f"Prometheus at rest: {peak_memory(lab):,.0f} MiB", flush=True)
         source = ("--prometheus", url, "--until", END)
         queries = r'prometheus_http_requests_total\{code="200",handler="/api/v1/query.*\}'
         for label in ("first run", "rerun"):
-            before = metric(url, queries)
+            before, busy = metric(url, queries), metric(url, "process_cpu_seconds_total")
             timing = timed(
                 "plan", *source, "--report", lab.state / "plan.html", XDG_CACHE_HOME=str(lab.state)
             )
             cached = sum(file.stat().st_size for file in lab.state.glob("foresail/*/*")) / MIB
             print(
                 f"plan, {label}: {timing}; {metric(url, queries) - before:.0f} queries; "
-                f"Prometheus's peak {peak_memory(lab):,.0f} MiB; cache {cached:,.0f} MiB",
+                f"Prometheus's CPU {metric(url, 'process_cpu_seconds_total') - busy:.0f} s, "
+                f"its peak {peak_memory(lab):,.0f} MiB; cache {cached:,.0f} MiB",
                 flush=True,
             )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = Path(sys.argv[2] if len(sys.argv) > 2 else scratch).resolve()
+        kept.mkdir(exist_ok=True)
+        if not any(kept.iterdir()):
+            fill(kept, int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+        measure(kept)

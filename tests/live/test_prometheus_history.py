@@ -53,9 +53,15 @@ def shop():
 
 
 def restarts():
-    """M4 and M5."""
+    """M4, M5, and brief peaks of memory."""
     crash = END - HOUR
+
+    def peaks(times):
+        return MIB * np.select([(times - LATE) // MINUTE == 12, times > crash + MINUTE], [1024, 2048], 450)
+
     return [
+        *made.container(pod("peak", "db-0"), LATE, crash + 2 * MINUTE, made.steady(1, LATE), peaks),
+        *made.container(pod("peak", "db-1"), LATE, END, made.steady(1, LATE)),
         *made.container(pod("m4", "db-0"), LATE, crash + 4 * MINUTE, made.steady(1, LATE), 900 * MIB),
         *made.container(pod("m4", "db-0"), crash, END, made.steady(1, crash), 850 * MIB),
         made.series(
@@ -239,7 +245,7 @@ def test_a_file_prometheus_and_victoria_metrics_give_the_same_history(url, victo
         assert ours.cluster == theirs.cluster
 
 
-@pytest.mark.parametrize("command", ["replay", "rightsize"])
+@pytest.mark.parametrize("command", ["plan", "replay", "rightsize"])
 def test_a_file_prometheus_and_victoria_metrics_give_the_same_result(command, url, victoria, foresail):
     window = ("--until", END, "--match", "cluster=prod", "--namespace", "shop", "--no-cache")
     assert foresail("export", "--prometheus", url, *window).code == 0
@@ -271,7 +277,7 @@ def test_m1_a_pod_that_is_not_measured_is_not_idle(url, namespace, unknown):
 
 def test_m4_overlapping_series_of_a_restarted_container_do_not_add_up(url):
     [db] = read(source(url, "m4"), pods=True)
-    assert set(db["memory"]) == {900 * MIB, 850 * MIB}
+    assert set(db["memory"][5:]) == {900 * MIB, 850 * MIB}
     assert np.nanmax(db["cpu"]) == pytest.approx(1)
 
 
@@ -286,6 +292,11 @@ def test_m6_a_long_range_comes_in_chunks_without_gaps_or_repeats(url):
     assert len(ramp.values) == 40_320
     np.testing.assert_array_equal(ramp.values, ramp.times - END)
     assert client.queries == 5
+
+
+def test_r3_a_brief_peak_of_memory_is_kept_also_at_a_pods_end(url):
+    short, _ = read(source(url, "peak"), pods=True)
+    assert (np.sum(short["memory"] == 1024 * MIB), short["memory"][-1]) == (5, 2048 * MIB)
 
 
 @pytest.mark.parametrize(("namespace", "most"), [("s1", 0.08), ("s1-known", 0.06)])

@@ -8,13 +8,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from foresail.sources.prometheus import client as client_module
 from foresail.sources.prometheus.access import Access
 from foresail.sources.prometheus.cache import Cache, fingerprint
 from foresail.sources.prometheus.client import Client, PrometheusError, TooLargeError
 from foresail.sources.prometheus.fetch import CONCURRENCY, Fetcher, Query
-from foresail.sources.prometheus.matrix import Matrix
+from foresail.sources.prometheus.matrix import Matrix, parse_answer
 from foresail.sources.prometheus.owners import Owners
 
 
@@ -62,6 +64,19 @@ def test_m2_samples_are_parsed_however_they_are_laid_out(server, layout):
     first, second = Client(Access(server.url)).matrix("x[1h]")
     assert (first.labels, list(first.times), list(second.values)) == (odd, [1.5, 2, 3, 4, 5], [8])
     np.testing.assert_array_equal(first.values, [400, np.nan, np.nan, np.nan, 410])
+
+
+@given(
+    st.lists(st.floats(-1e200, 1e200).filter(lambda x: not 0 < abs(x) < 1e-200), min_size=1), st.booleans()
+)
+def test_any_number_is_parsed(numbers, positional):
+    texts = [
+        np.format_float_positional(number, trim="-") if positional else repr(number) for number in numbers
+    ]
+    body = json.dumps(success([{"metric": {}, "values": [[1767571200.123, text] for text in texts]}])[2])
+    [series] = parse_answer(body.encode())[1]
+    np.testing.assert_allclose(series.values, numbers, rtol=1e-14)
+    assert set(series.times) == {1767571200.123}
 
 
 def test_m1_an_empty_answer_is_no_sample(server):

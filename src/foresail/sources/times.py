@@ -14,7 +14,11 @@ DATE_ORDERS = ("day-first", "month-first")
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that no number fits two units
 _SERIAL_DAYS = (32_874, 73_051)  # the same years, as spreadsheets count them
 _SERIAL_OF_1970 = 25_569
-_ISO = ("%Y-%m-%dT%H:%M:%S%.fZ", "%Y-%m-%d %H:%M:%S%.f%:z", "%Y-%m-%dT%H:%M:%S%.f%:z")
+_QUICK = (
+    *("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%.fZ"),
+    *("%Y-%m-%d %H:%M:%S%.f%:z", "%Y-%m-%dT%H:%M:%S%.f%:z"),
+)
+"""What programs write, which Polars reads several times faster than the general pattern does."""
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELT = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -64,11 +68,11 @@ class Clock:
     def _from_text(self, rows: pl.DataFrame, cells: pl.Series) -> pl.Series:
         if cells.head(1).str.contains(r"^[0-9]{5,}(?:[.,][0-9]*)?$|^[0-9][.,][0-9]+[eE]").all():
             return self._from_numbers(rows, cells.str.replace(",", ".").cast(pl.Float64, strict=False))
-        for layout in _ISO:
+        for layout in _QUICK:
             if cells.head(1).str.to_datetime(layout, strict=False).null_count() == 0:
                 times = cells.str.to_datetime(layout, strict=False, time_unit="ms")
-                if not times.null_count() and (times.dt.year() >= 1970).all():
-                    return times.dt.epoch("ms")
+                if (times.dt.epoch("ms") >= 0).fill_null(False).all():
+                    return times.dt.epoch("ms") if layout[-1] in "zZ" else self._from_local(rows, times)
         distinct = cells.unique()
         spelt = self._spelt(rows, distinct).with_columns(cell=distinct)
         parts = cells.to_frame("cell").join(spelt, on="cell", how="left", maintain_order="left")

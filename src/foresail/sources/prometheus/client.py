@@ -7,13 +7,12 @@ from typing import NamedTuple, Self
 
 import httpx
 import numpy as np
-import polars as pl
 
 from foresail.model.cluster_rules import Labels
 from foresail.model.errors import InputError
 from foresail.model.units import MIB
 from foresail.sources.prometheus.access import Access
-from foresail.sources.prometheus.matrix import Matrix, Series, matrix_of, split_samples
+from foresail.sources.prometheus.matrix import Matrix, Series, parse_answer
 
 MAX_POINTS = 10_000
 """For one series in one query. Prometheus refuses more than 11,000."""
@@ -161,17 +160,9 @@ class Client:
 
     def _parse(self, body: bytes, headers: Mapping[str, str]) -> Matrix:
         try:
-            answer, samples = split_samples(body)
-            matrix = matrix_of(answer["data"], samples)
+            answer, matrix = parse_answer(body)
             warnings = [one for one in answer.get("warnings") or () if not one.startswith("PromQL info")]
-        except (
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-            RecursionError,
-            pl.exceptions.PolarsError,
-        ):
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
             raise PrometheusError(
                 f"{self.access.address} does not answer as Prometheus does. Check that it is no login page."
             ) from None

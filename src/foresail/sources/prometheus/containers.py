@@ -1,8 +1,8 @@
 """One container's columns from its series. Times are in milliseconds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Window:
     """What is known of the whole read."""
 
     step: int
+    peak_step: int
     slow: int
     first: float
     latest: float
@@ -49,24 +50,18 @@ class Container:
         first, last = (np.ceil(end / self.window.step) for end in (min(ends), max(ends)))
         return np.arange(first, last + 1) * self.window.step
 
-    def columns(self, born_after: float) -> dict[str, Floats]:
+    def columns(self, born_after: float, wanted: Collection[str]) -> dict[str, Floats]:
         """A series that begins before `born_after` may be older than the history."""
-        columns = self._cpu(born_after) | {
-            name: self._setting(metric) for name, metric in SIZES.items() if metric in self.series
-        }
-        if metrics.MEMORY in self.series:
-            # After a restart the dead container's series overlaps its successor's, so they never add up.
-            columns["memory"] = reduce(np.fmax, map(self._gauge, self._of(metrics.MEMORY)))
-        if metrics.QUOTA in self.series and metrics.PERIOD in self.series:
-            columns["cpu_limit"] = _positive(self._setting(metrics.QUOTA)) / _positive(
-                self._setting(metrics.PERIOD)
-            )
-        if metrics.MEMORY_LIMIT in self.series:
-            limit = self._setting(metrics.MEMORY_LIMIT)
-            columns["memory_limit"] = _positive(np.where(limit < 2**60, limit, 0))
-        if metrics.THROTTLED in self.series and metrics.PERIODS in self.series:
-            columns["throttled"] = self._throttled()
-        return columns | {"oom_kills": self._oom_kills()}
+        ways: list[tuple[str, set[str], Callable[[], Floats]]] = [
+            *((name, {metric}, partial(self._setting, metric)) for name, metric in SIZES.items()),
+            ("memory", {metrics.MEMORY}, self._memory),
+            ("cpu_limit", {metrics.QUOTA, metrics.PERIOD}, self._cpu_limit),
+            ("memory_limit", {metrics.MEMORY_LIMIT}, self._memory_limit),
+            ("throttled", {metrics.THROTTLED, metrics.PERIODS}, self._throttled),
+            ("oom_kills", set(), self._oom_kills),
+        ]
+        known = {name: way() for name, needs, way in ways if name in wanted and needs <= self.series.keys()}
+        return self._cpu(born_after) | known
 
     def _of(self, metric: str) -> Sequence[Floats]:
         return list(self.series.get(metric, {}).values())
@@ -106,16 +101,26 @@ class Container:
             )
         return {"cpu": whole, ABSENT: absent, STARTED: started}
 
-    def _gauge(self, rows: Floats) -> Floats:
-        """Held from one scrape to the next, where they are further apart than the steps."""
-        at = _latest_at(rows[:, 0], self.times)
-        age = self.times - rows[at, 0]
-        fresh = (
-            (age >= 0)
-            & (age <= 1.5 * _interval(rows))
-            & (self.times <= self._last_alive(rows) + self.window.step - 1)
-        )
-        return np.where(fresh, rows[at, 1], np.nan)
+    def _memory(self) -> Floats:
+        """Each peak stands until the next. A dead container overlaps its successor, so none add up."""
+        peaks = np.full(len(self.times), np.nan)
+        for rows in self._of(metrics.MEMORY):
+            at = np.searchsorted(self.times, rows[:, 0])
+            held = np.minimum(np.diff(rows[:, 0], append=np.inf), 2 * _interval(rows))
+            held[-1] = self.window.peak_step
+            spans = np.searchsorted(self.times, rows[:, 0] + held) - at
+            covered = np.repeat(at - (spans.cumsum() - spans), spans) + np.arange(spans.sum())
+            peaks[covered] = np.fmax(peaks[covered], np.repeat(rows[:, 1], spans))
+            peaks[-1] = np.fmax.reduce(rows[at == len(peaks), 1], initial=peaks[-1])  # reported after its end
+        return peaks
+
+    def _cpu_limit(self) -> Floats:
+        return _positive(self._setting(metrics.QUOTA)) / _positive(self._setting(metrics.PERIOD))
+
+    def _memory_limit(self) -> Floats:
+        """No limit is reported as zero, or as the largest number."""
+        limit = self._setting(metrics.MEMORY_LIMIT)
+        return _positive(np.where(limit < 2**60, limit, 0))
 
     def _setting(self, metric: str) -> Floats:
         """A size holds from a pod's birth until it is seen to change."""

@@ -29,6 +29,7 @@ class Measurements:
     filed: Filed
     window: Window
     cluster: Cluster | None
+    wanted: Collection[str]
 
     @cached_property
     def containers(self) -> list[History]:
@@ -37,7 +38,7 @@ class Measurements:
         born_after = min(begins, default=0) + 2 * self.window.step
         return list(self._containers(born_after))
 
-    def whole(self, wanted: Collection[str], latency_slo: float | None) -> History:
+    def whole(self, latency_slo: float | None) -> History:
         if not self.containers:
             times = self._own_series(LOAD)[:, 0]
             grid = np.arange(times[0], times[-1] + 1, self.window.step)
@@ -45,7 +46,7 @@ class Measurements:
             return self._history(grid, own, {})
         pods = pods_of(self.containers)
         times = np.rint(1000 * pods.start) + self.window.step * np.arange(pods.length)
-        whole = workload_of(pods, (*wanted, *EVIDENCE), self._ready(pods, times))
+        whole = workload_of(pods, (*self.wanted, *EVIDENCE), self._ready(pods, times))
         whole = with_capacity(whole.with_columns(latency=self._on(times, LATENCY)), latency_slo)
         if self.seen.has_load:
             return in_units_of(self._on(times, LOAD), whole)
@@ -60,10 +61,10 @@ class Measurements:
             series = self.filed.get((pod, name), {})
             if series.keys() & {CPU, metrics.OOM_KILLED, metrics.OOM_EVENTS}:
                 container = Container(series, self.window)
-                times, columns = container.times, container.columns(born_after)
+                times, columns = container.times, container.columns(born_after, {*self.wanted, *EVIDENCE})
                 for column, size in self._present_sizes(name).items():
                     columns.setdefault(column, np.full(len(times), size))
-                if (start := self._start(pod)) and start[0] > born_after - HOUR * 1000:
+                if (start := self._start(pod)) and start[1] > times[0]:
                     columns[UNREADY] = (times < start[1]).astype(np.float64)
                 yield self._history(times, columns, {"pod": pod, "container": name, "image": image})
 

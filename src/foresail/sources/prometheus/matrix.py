@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from foresail.model.cluster_rules import Labels
+from foresail.model.compiled import kernel
 from foresail.model.history import Floats, Ints
 
-_SAMPLES_BEGIN = re.compile(rb'"values"\s*:\s*\[(?=\s*\[)')
-_SAMPLES_END = re.compile(rb"\]\s*\]")
-_TO_LINES = bytes.maketrans(b"]", b"\n")
-_FIELDS = {"comma": pl.String, "time": pl.Float64, "value": pl.Float64}
+_SAMPLES = re.compile(rb'"values"\s*:\s*\[(?=\s*\[)')
+_ZERO, _POINT, _COMMA, _CLOSE, _MINUS = b"0.,]-"
+_EXPONENT = tuple(b"eE")
+_TENS = np.array([float(10**power) for power in range(23)])  # the ones that a float holds exactly
 
 
 class Series(NamedTuple):
@@ -48,40 +49,64 @@ class Matrix:
         return Matrix(labels, counts[counts > 0], self.rows.compress(kept, axis=0))
 
 
-def split_samples(body: bytes) -> tuple[Any, list[bytes]]:
-    """The answer with a number in place of each list of samples, and those lists as lines of CSV."""
-    samples: list[bytes] = []
-    skeleton, at = [], 0
-    while (begin := _SAMPLES_BEGIN.search(body, at)) and (end := _end_of_samples(body, begin.end())):
-        skeleton += [body[at : begin.start()], b'"values":%d' % len(samples)]
-        samples.append(b"," + body[begin.end() : end.start() + 1].translate(_TO_LINES, b'[" \t\r\n'))
-        at = end.end()
-    return json.loads(b"".join([*skeleton, body[at:]])), samples
-
-
-def _end_of_samples(body: bytes, at: int) -> re.Match[bytes] | None:
-    """Samples hold no brace, and finding one is far quicker than trying the pattern at every sample."""
-    last = body.find(b"}", at) - 2
-    return _SAMPLES_END.search(body, last if body.startswith(b'"]]', last - 1) else at)
-
-
-def matrix_of(data: Any, samples: list[bytes]) -> Matrix:
-    """From the `data` of an answer of any type, as `split_samples` leaves it."""
+def parse_answer(body: bytes) -> tuple[Any, Matrix]:
+    """An answer of any type: its JSON without the samples, and its series."""
+    skeleton, spans, at = [], [], 0
+    while begin := _SAMPLES.search(body, at):
+        # Samples hold no brace and no key, so the first of either is past them.
+        brace = body.index(b"}", begin.end())
+        key = body.find(b":", begin.end(), brace)
+        end = body.rindex(b"]", begin.end(), brace if key < 0 else key)
+        skeleton += [body[at : begin.start()], b'"values":true']
+        spans.append((begin.end(), end))
+        at = end + 1
+    answer = json.loads(b"".join([*skeleton, body[at:]]))
+    data = answer["data"]
     result = [{"metric": {}, "value": data["result"]}] if data["resultType"] == "scalar" else data["result"]
-    if data["resultType"] == "matrix":
-        result = [one for one in result if isinstance(one.get("values"), int)]
-        lines = [samples[one["values"]] for one in result]
-        counts = np.array([one.count(b"\n") for one in lines], dtype=np.int64)
-        table = (
-            pl.read_csv(b"".join(lines), has_header=False, schema=_FIELDS)
-            if lines
-            else pl.DataFrame(schema=_FIELDS)
-        )
-        rows = np.column_stack([table["time"].to_numpy(), table["value"].to_numpy()])
+    if spans:
+        result = [one for one in result if one.get("values") is True]
+        counts = np.array([body.count(b"[", *span) for span in spans], dtype=np.int64)
+        rows = np.empty((counts.sum(), 2))
+        found = _read_numbers(np.frombuffer(body, np.uint8), np.array(spans), rows.reshape(-1))
+        if found != rows.size or len(result) != len(spans):
+            raise ValueError("a sample is not a time and a value")
     else:
         result = [one for one in result if "value" in one]
         counts = np.ones(len(result), dtype=np.int64)
         rows = np.array([one["value"] for one in result], dtype=np.float64).reshape(-1, 2)
-    rows[:, 0] = np.rint(rows[:, 0] * 1000)
+    np.rint(rows[:, 0] * 1000, out=rows[:, 0])
     rows[np.isinf(rows[:, 1]), 1] = np.nan
-    return Matrix([dict(one["metric"]) for one in result], counts, rows)
+    return answer, Matrix([dict(one["metric"]) for one in result], counts, rows)
+
+
+@kernel
+def _read_numbers(text: NDArray[np.uint8], spans: Ints, numbers: Floats) -> int:
+    """Fill in the numbers within these spans, and count them. A word, such as NaN or +Inf, is NaN."""
+    count = 0
+    for span in range(len(spans)):
+        digits, decimals, mantissa, sign, power_sign = 0.0, 0, -1.0, 1.0, 1
+        pointed = seen = False
+        for at in range(spans[span, 0], spans[span, 1]):
+            byte = text[at]
+            if _ZERO <= byte <= _ZERO + 9:
+                digits = digits * 10 + (byte - _ZERO)
+                decimals += pointed
+                seen = True
+            elif byte == _POINT:
+                pointed = True
+            elif byte in (_COMMA, _CLOSE):
+                if seen:
+                    if mantissa >= 0:
+                        digits, decimals = mantissa, decimals - power_sign * int(min(digits, 999))
+                    scale = _TENS[decimals] if 0 <= decimals < len(_TENS) else 10.0 ** float(decimals)
+                    numbers[min(count, len(numbers) - 1)] = sign * digits / scale
+                    count += 1
+                digits, decimals, mantissa, sign, power_sign = 0.0, 0, -1.0, 1.0, 1
+                pointed = seen = False
+            elif byte == _MINUS:
+                sign, power_sign = (sign, -1) if mantissa >= 0 else (-1.0, 1)
+            elif byte in _EXPONENT and seen:
+                mantissa, digits, pointed = digits, 0.0, False
+            elif byte > _CLOSE:
+                sign, seen = np.nan, True
+    return count

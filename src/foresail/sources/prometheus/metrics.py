@@ -38,12 +38,17 @@ class Queries:
         return max(SLOW, self.step)
 
     @property
+    def peak_step(self) -> int:
+        """Memory is sized by its peaks, which five steps at a time keep, for a fifth of the transfer."""
+        return self.step * max(1, min(5, SLOW // self.step))
+
+    @property
     def owners(self) -> Query:
         return _over("last", self.workloads.select(list(OWNER_METRICS)), RARE, 0.25)
 
     @property
     def memory(self) -> Query:
-        return _over("max", self.containers.select(MEMORY), self.step, 1)
+        return _over("max", self.containers.select(MEMORY), self.peak_step, 0.5)
 
     @property
     def cadvisor(self) -> dict[str, Query]:

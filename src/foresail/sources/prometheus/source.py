@@ -100,17 +100,19 @@ class Prometheus:
         if missing := [column for column in required if column not in offered]:
             advice = "Pass --latency-query." if missing[0] == "latency" else "Give a file that has it."
             raise MissingColumnError(f"{self.title} gives no '{missing[0]}'. {advice}")
-        gathering, wanted = self._found.gathering, (*required, *optional)
+        gathering, queries, wanted = self._found.gathering, self._found.queries, (*required, *optional)
         chosen = self._chosen(pods=pods)
         if "memory" in wanted:
-            gathering.gather(metrics.MEMORY, self._found.queries.memory)
-        window = Window(self._step, self._found.queries.slow, gathering.earliest, gathering.latest)
+            gathering.gather(metrics.MEMORY, queries.memory)
+        window = Window(self._step, queries.peak_step, queries.slow, gathering.earliest, gathering.latest)
 
         def histories() -> Iterator[History]:
             for name, filed in gathering:
                 if name in chosen:
-                    measured = Measurements(name, gathering.workloads[name], filed, window, self.cluster)
-                    built = measured.containers if pods else [measured.whole(wanted, self.latency_slo)]
+                    measured = Measurements(
+                        name, gathering.workloads[name], filed, window, self.cluster, wanted
+                    )
+                    built = measured.containers if pods else [measured.whole(self.latency_slo)]
                     if shown := [history for history in map(self._in_window, built) if len(history)]:
                         self._coverage.add(shown, "cpu" if pods else "load")
                         yield from (only(history, required, optional) for history in shown)
