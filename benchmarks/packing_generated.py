@@ -8,6 +8,8 @@ import time
 
 import numpy as np
 
+from foresail.jobs.pack_usage import pack_usage
+from foresail.model.history import History
 from foresail.place.packing import Problem, quick, solve
 
 SERVER = np.array([[48_000, 114_440, 110]])
@@ -60,7 +62,28 @@ def measure(problem, seconds):
     )
 
 
+def by_usage(random, workloads, seconds):
+    """Two weeks of noisy daily waves that peak at any hour, with up to nine replicas."""
+    angle = np.arange(4032) * 2 * np.pi / 288
+
+    def history(index):
+        wave = (1.3 + np.sin(angle + random.uniform(0, 2 * np.pi))) * random.lognormal(0, 0.1, len(angle))
+        cpu, memory = random.lognormal(-1, 0.8) * wave, random.lognormal(19.5, 0.8) * (1 + wave / 4)
+        replicas = np.full(len(angle), float(random.integers(1, 10)))
+        return History(f"w{index}", 0, 300, {"cpu": cpu, "memory": memory, "replicas": replicas})
+
+    histories = list(map(history, range(workloads)))
+    began = time.perf_counter()
+    plan = pack_usage(histories, time_limit=seconds)
+    return (
+        f"{plan.usage.counts.sum():,} pods on {plan.servers} servers (bound {plan.bound}, "
+        f"by peaks {plan.by_peaks}) in {time.perf_counter() - began:.1f} s"
+    )
+
+
 if __name__ == "__main__":
+    limit = float(sys.argv[1]) if sys.argv[1:] else 10
     measure(fleet(np.random.default_rng(0), 30, 9, types=3), 1)  # Loads the compiled code.
     for name, problem in problems(np.random.default_rng(1)):
-        print(f"{name}: {measure(problem, float(sys.argv[1]) if sys.argv[1:] else 10)}", flush=True)
+        print(f"{name}: {measure(problem, limit)}", flush=True)
+    print("2,000 workloads by usage:", by_usage(np.random.default_rng(1), 2000, limit))

@@ -53,9 +53,9 @@ def blocks(replay: AffinityReplay) -> Iterator[Block]:
     if not (replay.cpu and replay.memory):
         yield Note("The history is too short to replay the effect of affinity rules.", "warn")
     elif replay.made:
-        title = f"Time short, with the default scheduler on {counted(replay.servers, 'server')}"
+        title = f"Default scheduler on {counted(replay.servers, 'server')}"
         effects = [_effect_row("CPU", replay.cpu), _effect_row("memory", replay.memory)]
-        yield Table(title, ["of", "without rules", "with rules", "contention"], effects)
+        yield Table(title, ["time short of", "without rules", "with rules", "contention"], effects)
 
 
 def as_json(replay: AffinityReplay) -> dict[str, Any]:

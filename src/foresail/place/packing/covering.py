@@ -61,6 +61,12 @@ class Covering:
         amounts, values = np.maximum(solution.col_value, 0), np.maximum(solution.row_dual, 0)
         return Relaxed(amounts, values * self._unit, self._highs.getObjectiveValue() * self._unit)
 
+    def centre(self, seconds: float) -> Relaxed | None:
+        """The middle of all the best fractional covers, in which a column's amount says how likely it is."""
+        self._highs.setOptionValue("solver", "ipm")
+        self._highs.setOptionValue("run_crossover", "off")
+        return self.relax(min(seconds, LONGEST_RUN))
+
     def solve(self, seconds: float, ceiling: float, nodes: int = 20_000) -> tuple[Ints | None, float]:
         """The best whole cover found in the time, and a cost that no cover under the ceiling beats."""
         highs, columns = self._highs, self._highs.getNumCol()

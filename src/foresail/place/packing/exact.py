@@ -27,9 +27,10 @@ def close_gap(best: Best) -> Steps:
     if best.slack > 0.02 * instance.prices.min() or instance.counts.sum() > MOST_CONTAINERS:
         yield from _settle(best, patterns, best.time_left() / 4)
         return
+    centre = _covering(instance, patterns).centre(best.time_left())
     random = np.random.default_rng(0)
-    while True:
-        best.complete(partition(patterns, instance.counts, random))
+    while centre:
+        best.complete(partition(patterns, centre.amounts, instance.counts, random))
         yield
 
 
@@ -52,14 +53,18 @@ def _settle(best: Best, patterns: Layout, seconds: float) -> Generator[None, Non
     patterns = _undominated(best.instance, patterns)
     if len(patterns) > MOST_PATTERNS:
         return False
-    covering = Covering(best.instance.counts, best.instance.prices)
-    covering.add_patterns(patterns)
-    amounts, bound = covering.solve(seconds, best.target)
+    amounts, bound = _covering(best.instance, patterns).solve(seconds, best.target)
     if amounts is not None:
         best.complete(patterns.repeat(amounts))
     best.prove(bound)
     yield
     return best.proved
+
+
+def _covering(instance: Instance, patterns: Layout) -> Covering:
+    covering = Covering(instance.counts, instance.prices)
+    covering.add_patterns(patterns)
+    return covering
 
 
 def _undominated(instance: Instance, patterns: Layout) -> Layout:

@@ -6,13 +6,13 @@ from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats, Ints
 from foresail.place.packing.instance import Layout
 
-WORK = 10_000_000
+WORK = 5_000_000
 """Of one try. Lucky tries end early and unlucky ones hardly ever, so many short ones beat a long one."""
 MEMORY = 0.9
 
 
-def partition(patterns: Layout, counts: Ints, random: np.random.Generator) -> Layout:
-    """One try. Returns patterns that overlap nowhere, and leave out as little as it managed."""
+def partition(patterns: Layout, likelihood: Floats, counts: Ints, random: np.random.Generator) -> Layout:
+    """One try. Returns patterns that overlap nowhere and, with luck, leave nothing out."""
     members = np.repeat(patterns.kind, patterns.count)
     starts = np.concatenate([[0], patterns.count.cumsum()])[patterns.starts]
     order = np.argsort(patterns.kind, kind="stable")
@@ -20,10 +20,13 @@ def partition(patterns: Layout, counts: Ints, random: np.random.Generator) -> La
     # A kind that few patterns hold is the hardest to place, so it starts out heavier.
     choice = np.maximum(np.diff(offer_starts), 1) / counts
     base = 10 * (choice / choice.mean()) ** -0.5 * random.uniform(0.9, 1.1, len(counts))
+    likelihood = np.minimum(likelihood, 1)
+    bonus = random.uniform(10, 30) * likelihood + random.uniform(0, 3) * (np.log(likelihood + 0.01) + 3)
     chosen = np.zeros(len(patterns), np.int64)
     _eject_and_insert(
         members,
         starts,
+        bonus,
         patterns.server[order],
         offer_starts,
         counts.copy(),
@@ -43,6 +46,7 @@ def partition(patterns: Layout, counts: Ints, random: np.random.Generator) -> La
 def _eject_and_insert(
     members: Ints,
     starts: Ints,
+    bonus: Floats,
     offers: Ints,
     offer_starts: Ints,
     left: Ints,
@@ -67,7 +71,7 @@ def _eject_and_insert(
         wanted = waiting[0, seed % missing]
         best, pick, losers = 0.0, -1, 0
         for offer in range(offer_starts[wanted], offer_starts[wanted + 1]):
-            pattern, gain, pushed = offers[offer], 0.0, 0
+            pattern, gain, pushed = offers[offer], bonus[offers[offer]], 0
             for member in range(starts[pattern], starts[pattern + 1]):
                 kind = members[member]
                 gain, room = gain + weights[kind], left[kind]
@@ -80,7 +84,7 @@ def _eject_and_insert(
                     continue
                 lightest = np.inf
                 for place in range(holder_starts[kind] + left[kind], holder_starts[kind + 1]):
-                    holder, loss = holders[place], 0.0
+                    holder, loss = holders[place], bonus[holders[place]]
                     for freed in range(starts[holder], starts[holder + 1]):
                         loss, work = loss + weights[members[freed]], work + 1
                     for index in range(pushed):

@@ -20,12 +20,12 @@ SHARES: dict[Callable[[Best], Steps], int] = {
     search_locally: 1,
     bound_by_mix: 1,
     generate_columns: 4,
-    close_gap: 4,
+    close_gap: 8,
     assign_exactly: 4,
 }
 """Of the time, for as long as each has something to try."""
 LUCK = 30
-"""For this many turns after it improves the plan, a method has the largest share."""
+"""For this many turns after it improves the plan, a method has at least column generation's share."""
 
 
 def quick(problem: Problem) -> Packing:
@@ -94,7 +94,7 @@ def _take_turns(best: Best) -> Steps:
         except StopIteration:
             del running[method]
         luck[method] = LUCK if best.cost < cost else luck[method] - 1
-        share = max(SHARES.values()) if luck[method] > 0 else SHARES[method]
+        share = max(SHARES[method], SHARES[generate_columns] if luck[method] > 0 else 0)
         spent[method] += max(before - best.time_left(), 1e-6) / share
         yield
 
