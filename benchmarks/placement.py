@@ -1,6 +1,6 @@
 """Online placement, consolidation and constrained packing: `placement.py [DATA_FOLDER] [--only PART]`.
 
-Clusters are generated. With a data folder, it also runs the online scores and the whole command on its orders.
+Clusters are generated. With a data folder, it also runs the scores and the whole command on its orders.
 """
 
 import argparse
@@ -54,9 +54,8 @@ def online(_):
                 placer.add(arriving, node)
             took.append(1000 * (time.thread_time() - began))
             placer.remove(leaving.id)
-        print(
-            f"{score}: median {np.median(took):.2f} ms, P99 {np.quantile(took, 0.99):.2f}, most {max(took):.2f}"
-        )
+        median, tail, most = np.quantile(took, [0.5, 0.99, 1])
+        print(f"{score}: median {median:.2f} ms, P99 {tail:.2f}, most {most:.2f}")
 
 
 def clusters(_):

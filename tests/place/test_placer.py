@@ -148,7 +148,7 @@ def test_spread_counts_the_domains_that_the_pod_could_use():
         ("most-allocated", 10 * (3 / 4 + 2 / 8) / 2),
         ("balanced", 10 - 10 * 0.25**2),
         ("headroom", (3 - 3 / 4 - 2 / 8) * 10 / 3),
-        ("auto", 10 / (1 + 0.25**2 + 0.75**2)),
+        ("auto", 8 * (2 * 4 + 1 * 7) / (5 * 65) ** 0.5 + 2 * (1 - ((0.25**2 + 0.75**2) / 2) ** 0.5)),
     ],
 )
 def test_scores_follow_their_formulas(score, expected):
@@ -160,6 +160,11 @@ def test_pods_without_requests_are_still_spread():
     bare = {"containers": [{"name": "app"}]}
     placer, pod = arriving(ZONED, on("ab", **bare), score="least-requested", **bare)
     assert placer.choose(pod).node == "c"
+
+
+def test_auto_puts_a_pod_where_its_shape_is_wanted_and_leaves_empty_nodes_empty():
+    placer, pod = arriving(ZONED, on("a", cpu="3"), on("b", "fat", memory="5Gi"), memory="100Mi")
+    assert sorted(scores := placer.scores(pod), key=scores.get) == list("cab")
 
 
 def test_auto_keeps_gpu_nodes_for_gpu_pods():

@@ -49,6 +49,8 @@ def cluster_notes(cluster: Cluster, plan: Plan, *, on_servers: bool) -> Iterator
     )
     if not cluster.pods:
         yield from about("Left out, since how many pods these kinds make is not known", cluster.unread)
+    if not on_servers and not is_running(cluster):
+        yield Caveat("No running pods were read, so this ignores where they are now. Add them for safe steps")
     if is_running(cluster):
         idle = (
             one.id for one in cluster.workloads if one.batch and one.replicas and not cluster.pods_of(one)

@@ -40,16 +40,21 @@ def _score(policy: int, load: Floats, capacity: Floats, ask: Floats) -> float:
 
 @row_kernel
 def _auto(load: Floats, capacity: Floats, ask: Floats) -> float:
-    """The tightest fit. Squares punish a node that is left full of one resource and empty of another.
-
-    Idle extended resources count even when they are not asked for, which keeps GPU nodes for GPU pods.
-    """
-    idle = 0.0
+    """Mostly how well the request's shape matches that of the free room, so that no resource is stranded,
+    and then how tight the fit is. Shape counts less on a node that is nearly empty, so that it can go."""
+    match = asked = free = left = fullest = resources = 0.0
     for column in range(len(ask)):
-        matters = column <= MEMORY or column > PODS or (column != PODS and ask[column] > 0)
+        matters = column <= MEMORY or (column != PODS and ask[column] > 0)
         if matters and 0 < capacity[column] < np.inf:
-            idle += (1 - _share(load[column] + ask[column], capacity[column])) ** 2
-    return 10 / (1 + idle)
+            wanted, room = _share(ask[column], capacity[column]), 1 - _share(load[column], capacity[column])
+            match += wanted * room
+            asked += wanted * wanted
+            free += room * room
+            left += max(room - wanted, 0.0) ** 2
+            fullest = max(fullest, 1 - room)
+            resources += 1
+    cosine = match / np.sqrt(asked * free) if match > 0 else 0.0
+    return 8 * cosine * min(1.0, 4 * fullest) + 2 * (1 - np.sqrt(left / max(resources, 1.0)))
 
 
 @row_kernel

@@ -20,7 +20,7 @@ SCORE_REMARKS = {
     "balanced": "evens out each server's resources",
     "most-allocated": "fills the fullest server",
     "headroom": "most CPU, memory and network left",
-    "auto": "the tightest fit",
+    "auto": "matches its shape to the free room",
 }
 HOW = {
     "evict": "evict it, and wait until it is ready again",
@@ -152,12 +152,11 @@ def _tables(result: PackResult) -> Iterator[Table]:
 
 
 def _server_table(result: PackResult) -> Table:
-    """Neighbours with the same contents share a row."""
+    """New servers with the same contents share a row."""
     resources = [resource for resource, _ in _ordered(result.utilisation())]
     rows: list[list[Cell | str]] = []
-    for _, alike in groupby(
-        result.servers, lambda s: s.name if s.before else (s.allocatable, s.state, s.after)
-    ):
+    own = result.mode in ("nodes", "consolidation")
+    for _, alike in groupby(result.servers, lambda s: s.name if own else (s.allocatable, s.state, s.after)):
         first, *more = alike
         name = f"{first.name} to {more[-1].name} ({len(more) + 1:,})" if more else first.name
         holds = [f"{count:,} × {key}" for key, count in first.after.containers.items()]
