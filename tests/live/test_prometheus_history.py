@@ -1,6 +1,7 @@
 """The Prometheus source against a real Prometheus and VictoriaMetrics that hold generated history."""
 
 import json
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -131,6 +132,14 @@ def troubles():
     ]
 
 
+def relabelled():
+    """kube-state-metrics scraped without `honor_labels`, so that its own pod's labels are on every series."""
+    own = {"namespace": "monitoring", "pod": "kube-state-metrics-0", "container": "kube-state-metrics"}
+    for one in made.deployment(at("relabelled"), "web", (LATE, END)):
+        labels = {f"exported_{name}" if name in own else name: text for name, text in one.labels.items()}
+        yield replace(one, labels=labels | own) if one.labels["__name__"].startswith("kube_") else one
+
+
 def swarm():
     everything = []
     for service, task, core in (
@@ -161,7 +170,7 @@ def swarm():
 
 @pytest.fixture(scope="module")
 def everything():
-    return [*shop(), *restarts(), *warm_up(), *troubles(), *swarm()]
+    return [*shop(), *restarts(), *warm_up(), *troubles(), *relabelled(), *swarm()]
 
 
 @pytest.fixture(scope="module")
@@ -319,6 +328,13 @@ def test_r2_a_container_that_is_killed_before_it_is_measured_has_a_history(url):
     job, web = read(source(url, "oom"), pods=True)
     assert (job["oom_kills"].sum(), job["memory_limit"][-1], "memory" in job) == (6, 128 * MIB, False)
     assert web["oom_kills"].sum() == 0
+
+
+def test_labels_that_a_scrape_renamed_are_understood(url):
+    everything = source(url, None, since=HOUR)
+    [web] = [history for history in read(everything) if history.name == "relabelled/web"]
+    assert (web["cpu_request"][-1], web.found["scale"]["startup"]) == (0.5, 40)
+    assert everything.cluster.workload("relabelled/web").replicas == 2
 
 
 def test_swarm_tasks_add_up_to_their_service(url):

@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
@@ -174,6 +176,22 @@ def test_each_matching_column_of_a_wide_table_is_a_workload(file):
     api, web = loads(source)
     assert (api.name, web.name) == ("shop api", "shop web")
     assert_array_equal([api["load"], web["load"]], [[2, nan], [1200, 3]])
+
+
+def test_a_column_named_like_a_pattern_is_text(file):
+    histories = loads(file("Time,^a.*$,ab", (0, "1 K", 2), columns={"load": "*"}))
+    assert [(one.name, one["load"][0]) for one in histories] == [("^a.*$", 1000), ("ab", 2)]
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"workload": [[1]]}, {"workload": [""]}, {"load": [[1]]}, {"timestamp": [date(9999, 1, 1)]}]
+)
+def test_parquet_of_the_wrong_types_is_refused(tmp_path, wrong):
+    pl.DataFrame({"timestamp": [MONDAY], "workload": ["a"], "load": [1]} | wrong).write_parquet(
+        tmp_path / "a"
+    )
+    with pytest.raises(InputError):
+        loads(HistoryFile(tmp_path / "a"))
 
 
 def test_pods_add_up_and_a_missing_one_is_not_zero(file):

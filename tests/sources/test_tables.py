@@ -69,6 +69,11 @@ def test_what_cannot_be_told_is_refused_with_its_place(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_quote_within_a_bare_cell_is_text(tmp_path, count):
+    assert read(tmp_path, "name,cpu\n" + 'a"},1\n' * count) == [('a"}', 1)] * count
+
+
 def test_another_encoding_is_refused_rather_than_guessed(tmp_path):
     with pytest.raises(InputError, match="CSV UTF-8"):
         read(tmp_path, CLEAN.replace("web", "café"), "cp1252")

@@ -11,6 +11,7 @@ from foresail.model.cluster import Cluster
 from foresail.model.cluster_rules import Labels
 from foresail.model.errors import InputError
 from foresail.model.history import Floats, Histories, History
+from foresail.model.units import DAY
 from foresail.sources.capacity import EVIDENCE, with_capacity
 from foresail.sources.columns import LABELS, Header, Layout
 from foresail.sources.combine import pods_of, workload_of
@@ -42,8 +43,8 @@ class HistoryFile:
         self.path = Path(self.path)
         self._remarks: list[str] = []
         self._repairs = Repairs()
-        if self.step is not None and self.step < 0.001:
-            raise InputError("--step is below a millisecond. Lengthen it.")
+        if self.step is not None and not 0.001 <= self.step <= 31 * DAY:
+            raise InputError("--step must be from 1ms to 31d. Change it.")
         if self.dates not in (None, *DATE_ORDERS):
             raise InputError(f"'{self.dates}' is no order of dates. Choose {' or '.join(DATE_ORDERS)}.")
 

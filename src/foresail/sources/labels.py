@@ -10,6 +10,7 @@ SWARM_TASK = "container_label_com_docker_swarm_task_name"
 NAMING = ("workload", "deployment", "statefulset", "daemonset", SWARM_SERVICE)
 LOOSELY_NAMING = ("service", "app", "job")
 
+_CLASHING = ("namespace", "pod", "container", "node")
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # Kubernetes leaves out vowels, so that no suffix is a word
 _POD_NAMES = (
     ("Deployment", re.compile(rf"(.+)-{_RANDOM}{{6,10}}-{_RANDOM}{{5}}")),
@@ -30,6 +31,12 @@ def owner_by_name(pod: str) -> Owner:
         if match := pattern.fullmatch(pod):
             return Owner(kind, match[1])
     return Owner("", pod)
+
+
+def as_exported(labels: Labels) -> Labels:
+    """Without `honor_labels`, a scrape renames the labels that clash with those of the exporter's own pod."""
+    renamed = {name: labels[f"exported_{name}"] for name in _CLASHING if f"exported_{name}" in labels}
+    return {**labels, **renamed} if renamed else labels
 
 
 def workload_name(labels: Labels) -> str | None:

@@ -13,7 +13,7 @@ from foresail.model.units import DAY, format_duration
 from foresail.sources.cells import names
 from foresail.sources.columns import KEYS, Layout, units_of
 from foresail.sources.spool import Spool
-from foresail.sources.tables import LINE, CsvTable, Table
+from foresail.sources.tables import LINE, CsvTable, Table, reading
 from foresail.sources.times import Clock
 
 MAX_ROWS = 1_000_000_000
@@ -50,8 +50,9 @@ class Rows:
         self._ends: list[tuple[float, int]] = []
         self._count = 0
         self._check_count(self.table.length or 0)
-        for batch in self.table.batches(self.layout.columns):
-            self._add(batch)
+        with reading(self.table.path):
+            for batch in self.table.batches(self.layout.columns):
+                self._add(batch)
         if not self._count:
             raise InputError(f"{self.table.path} has no rows. Give a file with history in it.")
 
@@ -101,8 +102,9 @@ class Rows:
         """The order that brings each series' rows together, if they are not; and a row for each series."""
         keys, labels = self.layout.keys, self.layout.labels
         if "workload" in keys:
-            nameless = batch[keys["workload"]].is_null()
-            self.table.refuse(batch, nameless, keys["workload"], "names no workload. Fill it in.")
+            named = batch[keys["workload"]]
+            nameless = named.is_null() | (named == "") if named.dtype == pl.String else named.is_null()
+            self.table.refuse(batch, nameless, named.name, "names no workload. Fill it in.")
         cells = {role: batch[column] for role, column in keys.items()}
         cells |= {f"label {role}": batch[column] for role, column in labels.items()}
         frame = pl.DataFrame({"time": times, **cells}).with_row_index("row")

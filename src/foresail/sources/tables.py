@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -78,13 +79,15 @@ class Table:
     def refuse(self, rows: pl.DataFrame, wrong: pl.Series, column: str, advice: str) -> None:
         """Stop at the first of the wrong rows, if there is one."""
         if wrong.any():
-            line, value = rows.filter(wrong).select(LINE, column).row(0)
+            line, value = (rows[name][wrong.arg_true()[0]] for name in (LINE, column))
             cell = "the empty cell" if value is None else f"'{str(value)[:60]}'"
             raise InputError(f"{self.place(line)}: {cell} in column '{column}' {advice}")
 
     def amounts(self, rows: pl.DataFrame, column: str) -> tuple[pl.Series, pl.Series]:
         """Each cell's number (null if unknown), and the unit written after it (empty if none)."""
-        text = rows[column].cast(pl.String).str.normalize("NFKC").str.strip_chars().str.replace("−", "-")
+        text = (
+            _plain(rows, column).cast(pl.String).str.normalize("NFKC").str.strip_chars().str.replace("−", "-")
+        )
         parts = text.str.extract_groups(NUMBER_AND_UNIT).struct.unnest()
         marked = parts["digits"].filter(parts["digits"].str.contains("[.,]"))
         digits, ambiguous = plain_digits(parts["digits"], self.decimal or decimal_mark(marked.head(1000)))
@@ -94,12 +97,12 @@ class Table:
         values = (digits + parts["exponent"].fill_null("")).cast(pl.Float64, strict=False)
         unreadable = values.is_null() & ~text.str.to_lowercase().is_in(UNKNOWN)
         self.refuse(rows, unreadable, column, "is not a number. Correct it, or leave the cell empty.")
-        return values.alias(column), parts["unit"].fill_null("")
+        return values.alias("number"), parts["unit"].fill_null("")
 
     def numbers(self, rows: pl.DataFrame, column: str, units: Mapping[str, float] | None = None) -> pl.Series:
         """The column as floats, each times its unit's factor. A bare number takes the header's unit."""
         units = units or {}
-        cells, bare = rows[column], units.get(header_unit(column), units.get("", 1.0))
+        cells, bare = _plain(rows, column), units.get(header_unit(column), units.get("", 1.0))
         if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype in (pl.Binary, pl.Object):
             raise InputError(f"{self.path}: column '{column}' holds {cells.dtype}. Save it as numbers.")
         if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
@@ -133,7 +136,6 @@ class FrameTable(Table):
 @dataclass(frozen=True, kw_only=True)
 class CsvTable(Table):
     separator: str
-    padded: bool
     header: Sequence[str]
     """Every cell of the header, the empty ones too."""
     header_line: int
@@ -154,9 +156,9 @@ class CsvTable(Table):
         if self.separator == ";" and self.decimal is None:
             # Where semicolons are usual a point groups thousands, so 1.250 beside 980 may well be 1250.
             grouped, small = (
-                rows[column].str.contains(rf"^[1-9][0-9]{{0,2}}{end}$") for end in (r"\.[0-9]{3}", "")
+                _plain(rows, column).str.contains(rf"^[1-9][0-9]{{0,2}}{end}$") for end in (r"\.[0-9]{3}", "")
             )
-            if small.any() and (grouped | small | (rows[column] == "0")).all():
+            if small.any() and (grouped | small | (_plain(rows, column) == "0")).all():
                 self.refuse(
                     rows, grouped, column, "could hold a decimal or a thousands point. Write 1234 or 1.2340."
                 )
@@ -168,15 +170,30 @@ class CsvTable(Table):
         while quotes % 2 and size < MAX_ROW_CHARACTERS and (more := file.readline(MAX_ROW_CHARACTERS)):
             rest.append(more)
             quotes, size = quotes + more.count('"'), size + len(more)
-        if quotes % 2 or size >= MAX_ROW_CHARACTERS:
-            odd = next((n for n, row in enumerate(text.split("\n")) if row.count('"') % 2), 0)
-            raise InputError(f"{self.place(line + odd)}: a quote or a row never ends. Close it.")
-        return text + "".join(rest)
+        if size >= MAX_ROW_CHARACTERS and not rest[-1].endswith("\n"):
+            raise InputError(
+                f"{self.path} has a line of over {MAX_ROW_CHARACTERS:,} characters. Check the file."
+            )
+        text += "".join(rest)
+        within_cell = '(?:^|[{0}\n])[^"{0}\n]+"'.format(re.escape(self.separator))
+        return self._requoted(text, line) if quotes % 2 or (quotes and re.search(within_cell, text)) else text
+
+    def _requoted(self, text: str, line: int) -> str:
+        """Polars refuses a quote within a bare cell, or after a space, which spreadsheets accept."""
+        rows = csv.reader(StringIO(text), delimiter=self.separator, skipinitialspace=True, strict=True)
+        writer = csv.writer(rewritten := StringIO(), delimiter=self.separator, lineterminator="\n")
+        done = 0
+        try:
+            for row in rows:
+                writer.writerow(row)
+                done = rows.line_num
+        except csv.Error:
+            raise InputError(
+                f"{self.place(line + done)}: a quote does not end with its cell. Close it."
+            ) from None
+        return rewritten.getvalue()
 
     def _parse(self, text: str, columns: Sequence[str]) -> pl.DataFrame:
-        if self.padded:
-            separator = re.escape(self.separator)
-            text = re.sub(rf'("[^"]*")|(?<={separator}) +(?=")', lambda match: match[1] or "", text)
         names = [*self.header, _OVERFLOW]
         wanted = {names[0], _OVERFLOW, *columns}
         numbered = self.separator.join(map(str, range(len(names))))
@@ -192,8 +209,12 @@ class CsvTable(Table):
 
     def _tidy(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without empty rows, comments, and the repeats of the header that joined files have."""
-        first = rows[self.header[0]]
-        alone = rows.drop(LINE, first.name).select(pl.all_horizontal(pl.all().is_null())).to_series()
+        first = _plain(rows, self.header[0])
+        alone = (
+            rows.drop(pl.selectors.by_name(LINE, self.header[0]))
+            .select(pl.all_horizontal(pl.all().is_null()))
+            .to_series()
+        )
         remark = first.is_null() | first.str.contains("^(#|```)") | (first == ",".join(self.header))
         rows = rows.filter(~(alone & remark) & ~self._repeats_header(rows))
         if len(long := rows.filter(rows[_OVERFLOW].is_not_null())):
@@ -205,7 +226,9 @@ class CsvTable(Table):
 
     def _repeats_header(self, rows: pl.DataFrame) -> pl.Series:
         named = [name for name in self.columns if name in rows.columns][:3]
-        return rows.select(pl.all_horizontal(rows[name].eq_missing(name) for name in named)).to_series()
+        return rows.select(
+            pl.all_horizontal(_plain(rows, name).eq_missing(name) for name in named)
+        ).to_series()
 
 
 def open_table(path: Path, expected: Collection[str]) -> Table:
@@ -300,10 +323,14 @@ def _open_csv(path: Path, expected: set[str]) -> Table:
         columns,
         decimal_mark(cell for line in lines[number:] for cell in _cells(line, separator)[:50]),
         separator=separator,
-        padded=any(f"{separator} " in line for line in lines[number - 1 :]),
         header=[cell or f"\0{index}" for index, cell in enumerate(cells)],
         header_line=number,
     )
+
+
+def _plain(rows: pl.DataFrame, column: str) -> pl.Series:
+    """Under another name, since Polars takes one such as `^api.*$` for a pattern."""
+    return rows[column].alias("cells")
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -12,6 +12,7 @@ from foresail.sources.tables import Table
 DATE_ORDERS = ("day-first", "month-first")
 
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100, so that no number fits two units
+_LATEST = 1000 * _EPOCH_SECONDS[1]
 _SERIAL_DAYS = (32_874, 73_051)  # the same years, as spreadsheets count them
 _SERIAL_OF_1970 = 25_569
 _QUICK = (
@@ -62,7 +63,7 @@ class Clock:
             raise InputError(
                 f"{self.table.path}: '{self.column}' holds {cells.dtype}. Save it as timestamps."
             )
-        self.table.refuse(rows, times.is_null(), self.column, _ADVICE)
+        self.table.refuse(rows, ~times.is_between(0, _LATEST).fill_null(False), self.column, _ADVICE)
         return times
 
     def _from_text(self, rows: pl.DataFrame, cells: pl.Series) -> pl.Series:

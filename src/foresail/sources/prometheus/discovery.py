@@ -11,6 +11,7 @@ from foresail.model.errors import InputError
 from foresail.model.units import MINUTE
 from foresail.sources.present import cluster_of
 from foresail.sources.prometheus import metrics
+from foresail.sources.prometheus.client import TooLargeError
 from foresail.sources.prometheus.coverage import listed
 from foresail.sources.prometheus.fetch import Query
 from foresail.sources.prometheus.gathering import Gathering, Key
@@ -48,13 +49,7 @@ class Discovery:
             {**queries.cadvisor, **(queries.kube_state if has_kube_state else queries.cadvisor_limits)}
         )
         if find_cluster and has_kube_state and not self.objects:
-            recent = gathering.until - gathering.latest < 5 * MINUTE * 1000
-            at = (gathering.until if recent else gathering.latest) / 1000
-            self.objects = objects_from_metrics(gathering.fetcher.client, scope, at)
-            self.notes.append(
-                "kube-state-metrics does not show affinity, disruption budgets, quotas, an HPA's behavior "
-                "or a JVM's heap. Pass --kubeconfig to take them into account."
-            )
+            self.objects = self._from_metrics(scope)
         self.cluster = cluster_of(self.objects)
         if not has_kube_state:
             self._without_kube_state()
@@ -63,6 +58,20 @@ class Discovery:
     def _gather(self, queries: dict[str, Query]) -> None:
         for name, query in queries.items():
             self.gathering.gather(name, query)
+
+    def _from_metrics(self, scope: Scope) -> Sequence[Any]:
+        until, latest = self.gathering.until, self.gathering.latest
+        at = until if until - latest < 5 * MINUTE * 1000 else latest
+        try:
+            objects = objects_from_metrics(self.gathering.fetcher.client, scope, at / 1000)
+        except TooLargeError:
+            self.notes.append("The cluster is too large to read from kube-state-metrics. Pass --kubeconfig.")
+            return ()
+        self.notes.append(
+            "kube-state-metrics does not show affinity, disruption budgets, quotas, an HPA's behavior, "
+            "a JVM's heap or, by default, node selectors. Pass --kubeconfig to take them into account."
+        )
+        return objects
 
     def _from_api(self, scope: Scope, kubeconfig: Path | None, context: str | None) -> Sequence[Any]:
         from foresail.sources.prometheus.api import default_kubeconfig, objects_from_api  # slow to import

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from foresail.model.cluster_rules import Labels
 from foresail.model.history import Floats
-from foresail.sources.labels import SWARM_SERVICE, SWARM_TASK, Owner, workload_name
+from foresail.sources.labels import SWARM_SERVICE, SWARM_TASK, Owner, as_exported, workload_name
 from foresail.sources.prometheus import metrics
 from foresail.sources.prometheus.containers import ONE_CORE, Measured
 from foresail.sources.prometheus.fetch import Fetcher, Query
@@ -61,8 +61,11 @@ class Gathering:
     _spool: Spool[Key] = field(default_factory=lambda: Spool(2))
 
     def answers(self, query: Query) -> Iterator[Matrix]:
-        yield from self.fetcher.fetch(query, self.after, self.until)
-        if query.step and self.until % query.step:  # what happened since the last whole step
+        for matrix in chain(self.fetcher.fetch(query, self.after, self.until), self._since_last_step(query)):
+            yield replace(matrix, labels=[as_exported(labels) for labels in matrix.labels])
+
+    def _since_last_step(self, query: Query) -> Iterator[Matrix]:
+        if query.step and self.until % query.step:
             yield self.fetcher.client.matrix(query.text, self.until / 1000)
 
     def gather(self, name: str, query: Query) -> bool:
@@ -108,7 +111,9 @@ class Gathering:
         if name in metrics.READY:
             return Key(labels.get("namespace", ""), workload_name(labels) or "", "", "", metric, variant)
         namespace, owner, pod, container = self._whose(labels)
-        return Key(namespace, owner.name, pod, container, metric, variant)
+        # On a metric of the whole pod, a container label is that of kube-state-metrics itself.
+        of_pod = metric in (metrics.CREATED, metrics.READY_AT)
+        return Key(namespace, owner.name, pod, "" if of_pod else container, metric, variant)
 
     def _whose(self, labels: Labels) -> tuple[str, Owner, str, str]:
         if service := labels.get(SWARM_SERVICE):

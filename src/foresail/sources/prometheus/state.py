@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foresail.model.cluster_rules import HOSTNAME, ZONE, Labels
-from foresail.sources.labels import Owner
+from foresail.sources.labels import Owner, as_exported
 from foresail.sources.prometheus.client import Client, Sample
 from foresail.sources.prometheus.owners import OWNER_METRICS, Owners
 from foresail.sources.prometheus.promql import Scope
@@ -89,7 +89,9 @@ def _latest(client: Client, selector: str, at: float) -> list[Sample]:
     ]
     fresh.sort(key=lambda series: sorted(series.labels.items()))
     return [
-        Sample(series.labels, float(series.values[-1])) for series in fresh if not np.isnan(series.values[-1])
+        Sample(as_exported(series.labels), float(series.values[-1]))
+        for series in fresh
+        if not np.isnan(series.values[-1])
     ]
 
 
