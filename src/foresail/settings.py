@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
@@ -25,17 +25,17 @@ class WorkloadSettings(Section):
 
     risk: Risk = 0.01
     """The share of time that the workload may be short of capacity."""
-    scale: ScaleSettings = ScaleSettings()
-    size: SizeSettings = SizeSettings()
-    forecast: ForecastSettings = ForecastSettings()
+    scale: ScaleSettings = Field(default_factory=ScaleSettings)
+    size: SizeSettings = Field(default_factory=SizeSettings)
+    forecast: ForecastSettings = Field(default_factory=ForecastSettings)
 
 
 class SettingsFile(Section):
     """Settings for foresail."""
 
-    defaults: WorkloadSettings = WorkloadSettings()
+    defaults: WorkloadSettings = Field(default_factory=WorkloadSettings)
     """For every workload."""
-    workloads: dict[str, WorkloadSettings] = {}  # noqa: RUF012 (pydantic copies it)
+    workloads: dict[str, WorkloadSettings] = Field(default_factory=dict)
     """By `name`, `namespace/name` or a pattern with `*`. Later patterns win, and a name beats any pattern."""
 
 

@@ -18,6 +18,12 @@ def test_a_replica_serves_once_it_has_been_kept_through_its_start_up(replicas, l
     assert serving[1:].tolist() == [replicas[max(0, t - 1 - lag) : t].min() for t in range(1, len(replicas))]
 
 
+def test_a_history_that_begins_with_a_gap_is_not_charged_a_start_up():
+    load = np.r_[np.full(100, np.nan), np.full(100, 8.0)]
+    _, decisions = decider("fixed").replay(history(load=load))
+    assert Trial(load, 60, 5).judge(decisions.replicas).overload == 0
+
+
 def test_an_outcome_by_hand():
     outcome = Trial(np.array([1, 3, 3, np.nan, 3]), 3600, 1).judge(np.array([2.0, 4, 4, 3, 1]))
     assert outcome == Outcome(hours=3, replica_hours=9, load=9, load_unserved=2, hours_overloaded=2, starts=2)

@@ -73,7 +73,10 @@ class Trial:
     def serving(self, replicas: Floats) -> Floats:
         """The replicas that serve in each row, given the count asked for after each."""
         serving = np.empty(len(replicas))
-        _serve(np.ascontiguousarray(replicas), np.full(self.lag + 1, replicas[0]), serving)
+        begin = int(np.isnan(self.demand).argmin())  # a replay starts at the first known load
+        serving[:begin] = replicas[:begin]
+        coming = np.full(self.lag + 1, replicas[begin])
+        _serve(np.ascontiguousarray(replicas[begin:]), coming, serving[begin:])
         return serving
 
     def judge(self, replicas: Floats) -> Outcome:
