@@ -163,3 +163,13 @@ def test_the_report_draws_each_server(open_report, tmp_path):
     assert "standby" in page.inner_text("body")
     page.locator("td", has_text="server-2").click()
     page.get_by_text("Use over the history").wait_for()
+
+
+def test_the_bound_holds_up_on_more_servers_than_the_risk_can_excuse():
+    plan = plan_for([hourly("web", cpu=[3] * 48, memory=GIB, replicas=90)], risk="10%", time_limit=0)
+    assert (plan.servers, plan.bound) == (30, 30)
+
+
+def test_an_idle_fleet_still_needs_a_server():
+    plan = plan_for([hourly("idle", cpu=[0] * 48, memory=0, replicas=3)])
+    assert (plan.servers, plan.bound) == (1, 1)

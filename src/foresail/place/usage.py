@@ -4,6 +4,7 @@ A server's pressure is the mean of exp(β × load) over time, a smooth stand-in 
 Since exp(a + b) = exp(a) × exp(b), one matrix product prices every swap between two servers exactly.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -45,7 +46,8 @@ def seat(trial: Trial, counts: Ints, time_left: Callable[[], float]) -> Seating:
     workload = np.repeat(np.arange(len(counts)), counts)
     workload = workload[np.argsort(-trial.shares.max(axis=1)[workload], kind="stable")]
     bound, reserve = trial.bound(counts), time_left() / 4
-    floor = _Floor(trial, workload, bound)
+    # Starting with too few servers would crowd the large pods together, and leave the small ones the rest.
+    floor = _Floor(trial, workload, math.ceil(max(trial.strain(counts.astype(np.float32) @ trial.shares))))
     for pod in range(len(workload)):
         floor.admit(pod, strictly=True)
     best = floor.seating()

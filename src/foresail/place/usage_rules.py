@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
-from foresail.model.history import Floats, Ints
+from foresail.model.history import Ints
 from foresail.place.usage_grid import STEPS_A_DAY, STEPS_A_WEEK, Singles, Usage
 
 BLOCK = 12
@@ -49,18 +50,23 @@ class Trial:
         # The risk must hold in the last week too, or a quiet past would hide a busy present.
         return max(self._level(cpu), self._level(cpu[-STEPS_A_WEEK:])), float(load[self.split :].max())
 
-    def strains(self, loads: Singles) -> Floats:
-        return np.array([self.strain(load) for load in loads]).reshape(-1, 2)
-
     def bound(self, counts: Ints) -> int:
         """No fewer servers pass, even if pods could be cut up at will."""
-        total = counts.astype(np.float32) @ self.shares
-        servers = max(int(np.ceil(total[self.split :].max() - 1e-3)), int(counts.any()))
-        cpu = total[: self.split] - 1e-3
-        # Each server may be the one that is short at a different time.
-        while max((cpu > servers).mean(), (cpu[-STEPS_A_WEEK:] > servers).mean()) > servers * self.risk:
-            servers += 1
-        return servers
+        cpu, pods = self.shares[:, : self.split], counts.astype(np.float32)
+        memory = float((pods @ self.shares[:, self.split :]).max())
+        needed = max(memory, self._cpu_bound(cpu, pods), self._cpu_bound(cpu[:, -STEPS_A_WEEK:], pods))
+        return math.ceil(needed * (1 - 1e-4)) if counts.any() else 0
+
+    def _cpu_bound(self, cpu: Singles, pods: Singles) -> float:
+        """In the fleet's busiest moments a server holds its pods, except in the few that the risk excuses."""
+        total, excused = pods @ cpu, int(self.risk * cpu.shape[1])
+        busiest, bound = np.argsort(-total), 0.0
+        for moments in (2 * excused + 1, 8 * excused + 1, 32 * excused + 1):
+            calmest = np.sort(cpu[:, busiest[:moments]], axis=1)[:, : min(moments, len(total)) - excused]
+            bound = max(bound, float(pods @ calmest.mean(axis=1)))
+        # Or each of a few servers is the one that is short at a different time.
+        few = next(n for n in count(1) if (total > n * (1 + 1e-4)).sum() <= n * excused)
+        return max(bound, few)
 
     def _level(self, cpu: Singles) -> float:
         rank = len(cpu) - 1 - int(self.risk * len(cpu))

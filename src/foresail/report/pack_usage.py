@@ -114,9 +114,8 @@ def _unplaced(plan: UsagePlan) -> Iterator[Table]:
 def _notes(plan: UsagePlan) -> Iterator[Note]:
     safety, usage = plan.safety, plan.usage
     yield Note(
-        f"With {format_share(safety.cpu_margin)} more CPU use, no server is short for over "
-        f"{format_risk(safety.risk)}. "
-        f"With {format_share(safety.memory_margin)} more memory use, none ever runs out."
+        f"On this history with {format_share(safety.cpu_margin)} more CPU use, no server is short for over "
+        f"{format_risk(safety.risk)}. With {format_share(safety.memory_margin)} more memory use, none runs out."
     )
     yield _backtest_note(plan)
     if usage.steps * STEP < 7 * DAY:
