@@ -44,12 +44,16 @@ class Draw:
             load = load + self.spread(0.02, 1) * self.jobs() * (load if self.chance(0.5) else 1)
         if self.chance(0.15):
             load = load * (1 + self.spread(0.3, 5) * self.crowds())
+        if self.chance(0.35):
+            load = load * self.habits()
         if self.chance(0.6):
             return self.counted(load * self.noise(self.spread(0.003, 0.1)), self.spread(10, 30000))
         return load * self.noise(self.spread(0.004, 0.35))
 
     def steady(self) -> Floats:
         load = (1 + self.spread(0.01, 0.5) * self.calendar()) * self.drift(self.spread(0.003, 0.2))
+        if self.chance(0.4):
+            load = load * self.habits()
         load = load * self.shifts(0.5) * self.noise(self.spread(0.004, 0.3))
         for _ in range(self.rng.integers(3)):
             load = load + self.spread(0.04, 6) * self.jobs()
@@ -81,6 +85,9 @@ class Draw:
         return busy + rest + (self.spread(0.05, 1) * self.spikes() if self.chance(0.4) else 0)
 
     def scheduled(self) -> Floats:
+        if self.chance(0.12):  # a script that steps through the same levels
+            levels = self.rng.uniform(0.05, 1, self.rng.integers(2, 12)).repeat(int(self.spread(1, 30)))
+            return np.resize(levels, self.rows) * self.noise(self.spread(0.0003, 0.1))
         load = sum(self.spread(0.2, 1) * self.jobs() for _ in range(self.rng.integers(1, 4)))
         if self.chance(0.4):
             load = load * self.calendar()
@@ -123,6 +130,15 @@ class Draw:
         trough = self.spread(0.01, 0.7)
         return np.roll(trough + (1 - trough) * shape / shape.max(), rng.integers(-180, 180))
 
+    def habits(self) -> Floats:
+        """A factor near 1 with fine detail that repeats exactly: the sum of many small timers."""
+        period = max(2, round(self.rng.choice([5 * MINUTE, 15 * MINUTE, HOUR, HOUR, DAY, DAY]) / self.step))
+        detail = self.rng.standard_normal(period) * self.rng.lognormal(0, 0.6, period)
+        detail = self.smooth(detail, self.step * self.spread(0.2, 8))
+        return np.exp(
+            self.spread(0.004, 0.12) * np.resize((detail - detail.mean()) / detail.std(), self.rows)
+        )
+
     def drift(self, size: float) -> Floats:
         slow = self.wander(self.spread(6 * HOUR, 5 * DAY))
         quick = self.smooth(self.wander(self.spread(10 * MINUTE, 3 * HOUR)), self.spread(30, 1200))
@@ -160,13 +176,13 @@ class Draw:
         heights = rng.lognormal(0, self.spread(0.01, 0.6), len(starts))
         return self.events(starts, widths, heights) * self.drift(self.spread(0.003, 0.3))
 
-    def spikes(self) -> Floats:
+    def spikes(self, every: float | None = None) -> Floats:
         """Unscheduled events that cluster in time, of much the same height or heavy-tailed."""
         rng = self.rng
         rate = np.exp(rng.uniform(0, 2) * self.wander(self.spread(HOUR, 3 * DAY)))
         if self.chance(0.4):
             rate = rate * self.calendar() ** 2
-        every = self.spread(12, 2500)
+        every = every or self.spread(12, 2500)
         starts = np.flatnonzero(rng.random(self.rows) < rate / rate.mean() / every) + rng.random()
         if self.chance(0.5):
             echoes = np.repeat(starts, rng.geometric(rng.uniform(0.25, 0.9), len(starts)) - 1)
@@ -230,8 +246,11 @@ class Draw:
         """A factor near 1: white and correlated, perhaps heavy-tailed or skewed, calmer at some times."""
         rng = self.rng
         shocks = rng.standard_normal(self.rows)
-        if self.chance(0.5):
+        if self.chance(0.45):
             shocks *= np.exp(rng.uniform(0.1, 0.55) * rng.standard_normal(self.rows))
+        elif self.chance(0.3):  # bounded, or one of two values
+            shocks = np.tanh(self.spread(0.7, 10) * (shocks - rng.uniform(0, 1.3)))
+            shocks -= shocks.mean()
         if self.chance(0.25):
             shocks = np.where(shocks > 0, shocks, shocks * self.spread(0.25, 4))
         if self.chance(0.5):
@@ -252,10 +271,20 @@ class Draw:
 
     def accidents(self, load: Floats) -> Floats:
         rng = self.rng
+        if self.chance(0.25):  # a new client or release makes it rougher, for a while or for good
+            at = rng.integers(self.rows)
+            rough = slice(at, at + int(self.spread(3 * HOUR, 10 * DAY) / self.step))
+            if self.chance(0.4):
+                load[rough] *= self.noise(self.spread(0.08, 0.6))[rough]
+            else:
+                load[rough] *= 1 + self.spread(0.15, 2) * self.spikes(self.spread(6, 100))[rough]
         if self.chance(0.1):
             load = np.minimum(
                 load, np.quantile(load, rng.uniform(0.7, 0.995)) * self.noise(0.005) + 1e-3 * load.max()
             )
+        if self.chance(0.07):  # a coarse gauge
+            unit = self.spread(0.03, 0.7) * load.mean() + 1e-9
+            load = np.round(load / unit) * unit
         if self.chance(0.15):
             load = load * (1 - np.minimum(self.spread(0.2, 2) * self.spikes(), 1))
         for _ in range(rng.integers(1, 4) if self.chance(0.25) else 0):

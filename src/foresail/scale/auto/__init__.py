@@ -1,21 +1,97 @@
-"""foresail's own policy."""
+"""foresail's own policy: the fewest replicas that keep the risk.
+
+past      what is remembered of the load
+features  that, as the network sees it
+outlook   the network's distribution of coming demand
+budget    the price of overload that spends the risk and no more
+choice    the count with the least expected cost
+"""
+
+import math
 
 import numpy as np
 
-from foresail.model.compiled import row_kernel
-from foresail.model.units import HOUR
-from foresail.scale.policy import Policy, State, Step
-from foresail.scale.window import empty_window, slide_max
+from foresail.model.history import Floats, History
+from foresail.model.units import DAY, MINUTE, format_duration, format_share
+from foresail.scale.auto import choice
+from foresail.scale.auto.budget import start_budget
+from foresail.scale.auto.choice import CHOOSER, CYCLES_NEEDED, FORECAST, JUMP, JUMP_ROOM, REACTIVE
+from foresail.scale.auto.network import shipped_network
+from foresail.scale.auto.outlook import EXPECTED, HIGHEST, LEVEL, LOOKOUT, OUTLOOK, SPREAD, look
+from foresail.scale.auto.past import LONGEST_LEAD, start_past
+from foresail.scale.policy import Context, Policy, State
+
+OVERLOADS_NEEDED = 10
+"""A history in which the risk allows fewer overloaded ticks than this cannot show that it is kept."""
 
 
 class Auto(Policy):
-    reasons = ("the last hour's peak was {0:.1f}",)
+    aims_at_risk = True
+    propose = staticmethod(choice.propose)
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # Short rows are pooled into ticks, so that a week and a start-up both fit a state of fixed size.
+        self._rows = max(context.rows(MINUTE), math.ceil(context.lag / (LONGEST_LEAD - 1)))
+        self._tick = self._rows * context.step
+        self._lead = math.ceil(context.lag / self._rows) + 1
 
     def start(self) -> State:
-        return {"memory": empty_window(self.context.rows(HOUR))}
+        lookout, chooser, settings = np.zeros(1, LOOKOUT), np.zeros(1, CHOOSER), self.context.settings
+        lookout["rows"] = self._rows
+        start_past(lookout["past"], self._tick, self._lead)
+        chooser["least"], chooser["most"] = settings.min, settings.max or math.inf
+        start_budget(chooser["budget"], self.context.risk, DAY / self._tick, self._lead)
+        return {"lookout": lookout.view(np.uint8), "memory": chooser.view(np.float64)}
 
-    @staticmethod
-    @row_kernel
-    def propose(step: Step) -> tuple[float, int]:
-        step.evidence[0] = slide_max(step.memory, step.demand if step.demand > 0 else 0.0)
-        return np.ceil(1.1 * step.evidence[0]), 0
+    def prepare(self, state: State, block: History, demand: Floats) -> Floats:
+        outlooks = np.zeros((len(demand), OUTLOOK))
+        if "event" not in block and "events" not in block:
+            look(state["lookout"], shipped_network(), demand, outlooks)
+            return outlooks
+        # An announced event is no lesson about ordinary days: learn without it, then put it back.
+        now, coming = (_factor(block, column) for column in ("event", "events"))
+        look(state["lookout"], shipped_network(), demand / now, outlooks)
+        outlooks[:, [LEVEL, SPREAD, HIGHEST, EXPECTED]] *= (now * np.maximum(coming, 1))[:, None]
+        return outlooks
+
+    def explain(self, reason: int, evidence: Floats) -> str:
+        footing = "reactive until two daily cycles are seen; " if reason & REACTIVE else ""
+        if reason % REACTIVE == FORECAST:
+            expected, peak, chance, spent = evidence
+            return (
+                f"{footing}the load is expected to need {expected:.1f} replicas in "
+                f"{format_duration(self._lead * self._tick)}, with a peak of up to {peak:.0f}; "
+                f"the chance of overload is {_chance(chance)}, "
+                f"and {max(spent, 0):.0%} of the risk budget is spent"
+            )
+        if reason % REACTIVE == JUMP:
+            return (
+                f"{footing}the load jumped to need {evidence[0]:.1f} with {evidence[1]:.0f} serving, "
+                f"so it is covered with {JUMP_ROOM - 1:.0%} to spare in case it lasts"
+            )
+        return f"{footing}there is no fresh forecast, so the count stays"
+
+    def remarks(self, state: State) -> list[str]:
+        seen = int(state["lookout"].view(LOOKOUT)["past"]["known"][0]) * self._tick
+        needed = OVERLOADS_NEEDED * self._tick / self.context.risk
+        remarks = []
+        if seen < CYCLES_NEEDED * DAY:
+            remarks.append(
+                f"{format_duration(seen)} is too little history, so it scales reactively: "
+                "two daily cycles are needed"
+            )
+        if seen < needed:
+            remarks.append(
+                f"the history is too short to support a risk of {format_share(self.context.risk)}: "
+                f"that takes {format_duration(needed)} at this step"
+            )
+        return remarks
+
+
+def _factor(block: History, column: str) -> Floats:
+    return np.where(block[column] > 0, block[column], 1.0) if column in block else np.ones(len(block))
+
+
+def _chance(chance: float) -> str:
+    return format_share(chance) if chance >= 1e-5 else "under 0.001%"

@@ -1,0 +1,105 @@
+"""Examples for the scaling network: what it would have seen at a tick, and the load that then came."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numba
+import numpy as np
+import polars as pl
+from generated import DAY, Floats, generate
+
+from foresail.scale.auto.arithmetic import Record, squash
+from foresail.scale.auto.features import FEATURES, FIT, VIEW, describe
+from foresail.scale.auto.past import PAST, remember, start_past
+
+LICENSED = ("crane", "servegen", "azure")
+"""The sources whose terms let shipped weights learn from them."""
+SETTINGS = {
+    (60, 6): 0.36, (60, 2): 0.1, (60, 1): 0.02, (60, 3): 0.04, (60, 4): 0.03, (60, 11): 0.04, (120, 4): 0.03,
+    (120, 9): 0.02, (300, 2): 0.22, (300, 3): 0.02, (300, 7): 0.01, (600, 2): 0.06, (900, 2): 0.02,
+    (1800, 2): 0.01, (1800, 11): 0.005, (3600, 2): 0.01, (3600, 1): 0.005,
+}  # fmt: skip
+"""The share of examples for each tick (in seconds) and lead (in ticks)."""
+COLUMNS = FEATURES + 3
+"""The features, the load at both horizons, and the example's weight."""
+Trace = tuple[Floats, float]
+
+
+def public_traces(folder: Path) -> list[Trace]:
+    """The load and step of each workload that may be trained on."""
+    rows = pl.read_parquet(folder / "demand.parquet").sort("workload", "timestamp")
+    return [
+        (trace["load"].cast(float).to_numpy(), trace["timestamp"].diff().median().total_seconds())
+        for (name,), trace in rows.group_by("workload", maintain_order=True)
+        if name.startswith(LICENSED)
+    ]
+
+
+def examples(rng: np.random.Generator, count: int, traces: list[Trace], public_share: float) -> np.ndarray:
+    table, filled = np.empty((count, COLUMNS), np.float16), 0
+    for load, tick, lead in _series(rng, traces, public_share):
+        demand = load / max(np.nanquantile(load, 0.99), 0.02 * np.nanmax(load), 1e-9)
+        demand *= np.exp(rng.normal(np.log(30), 1.3))
+        past, view = np.zeros(1, PAST), np.zeros(1, VIEW)
+        start_past(past, tick, lead)
+        rows = np.empty((len(demand), COLUMNS), np.float32)
+        rows = rows[: _collect(past[0], view[0], demand, rng.random((len(demand), 2)), rows)][
+            : count - filled
+        ]
+        table[filled : filled + len(rows)] = rows
+        filled += len(rows)
+        if filled == count:
+            break
+    rng.shuffle(table.view(f"V{2 * COLUMNS}").ravel())
+    return table
+
+
+def _series(
+    rng: np.random.Generator, traces: list[Trace], public_share: float
+) -> Iterator[tuple[Floats, int, int]]:
+    settings = list(SETTINGS)
+    days = 13
+    odds = np.array([share * min(tick, 900) for (tick, _), share in SETTINGS.items()])
+    while True:
+        tick, lead = settings[rng.choice(len(settings), p=odds / odds.sum())]
+        usable = [trace for trace in traces if tick % trace[1] == 0]
+        if usable and rng.random() < public_share * min(1, (120 / tick) ** 0.5):
+            load = _varied(rng, usable, tick)
+        else:
+            load = generate(rng, tick, days * max(1, tick / 900))
+        if np.isfinite(load[0]):
+            yield load, tick, lead
+
+
+def _varied(rng: np.random.Generator, traces: list[Trace], tick: int) -> Floats:
+    """A public trace, bent and mixed so that the network cannot learn it by heart."""
+    load, step = traces[rng.integers(len(traces))]
+    rows = int(tick // step)
+    load = load[rng.integers(int(3 * DAY / step)) :]
+    load = load[: len(load) // rows * rows].reshape(-1, rows)
+    load = load.mean(axis=1) if rng.random() < 0.6 else load[:, 0]
+    load = (load / (np.nanquantile(load, 0.99) + 1e-9)) ** np.exp(rng.normal(0, 0.15))
+    if rng.random() < 0.3:
+        load = load + 10 ** rng.uniform(-2, 0) * generate(rng, tick, len(load) * tick / DAY + 1)[: len(load)]
+    return load + (10 ** rng.uniform(-2, 0.5) if rng.random() < 0.3 else 0)
+
+
+@numba.njit
+def _collect(past: Record, view: Record, demand: Floats, dice: Floats, rows: np.ndarray) -> int:
+    """Surprises are what the tail is learned from, so they are kept more often and weigh less."""
+    lead, count = past.lead, 0
+    for t in range(len(demand) - lead):
+        remember(past, demand[t])
+        describe(past, view, not np.isnan(demand[t]))
+        horizons = lead, 1 + int(dice[t, 0] * lead)
+        row = rows[count]
+        for i in range(2):
+            row[FEATURES + i] = squash(np.float32((demand[t + horizons[i]] - past.level) / past.spread))
+        surprise = max(row[FEATURES], row[FEATURES + 1] - 0.3) - view.features[FIT]
+        keep = min(0.5, 0.03 + 0.1 * max(surprise, 0.0) ** 2)
+        if dice[t, 1] < keep and not np.isnan(demand[t] + row[FEATURES:-1].sum()):
+            for i in range(FEATURES):
+                row[i] = view.features[i]
+            row[-1] = 0.1 / keep
+            count += 1
+    return count
