@@ -57,7 +57,7 @@ def one_recommendation(data, scratch):
 
 
 def other_vms(folder, scratch):
-    """Every second one of the fleet's other VMs that are as busy. No constant was tuned on these."""
+    """Every second one of the fleet's other VMs that are as busy. The search for constants left these out."""
     vms, fleet = pl.read_parquet(folder / "usage-vms.parquet"), pl.read_parquet(folder / "fleet.parquet")
     least = vms.group_by("workload").agg(pl.mean("cpu"))["cpu"].min()
     others = fleet.filter(pl.mean("cpu").over("workload") >= least).join(vms, "workload", how="anti")

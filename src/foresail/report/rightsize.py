@@ -6,7 +6,7 @@ from functools import partial
 
 from foresail.jobs.rightsize import Rightsizing, WorkloadSizes
 from foresail.model.cluster_pods import CPU, DISK, MEMORY
-from foresail.model.units import GIB, format_duration, format_risk, format_share
+from foresail.model.units import GIB, MONTH, format_duration, format_share
 from foresail.report.document import Block, Cell, Detail, Document, Figure, Figures, Note, Table, Tone
 from foresail.report.rightsize_detail import Traces, change_cell, detail, policy_table, reason_rows, risk_cell
 from foresail.report.wording import counted, some
@@ -15,6 +15,7 @@ from foresail.size.sizer import RESOURCES
 
 EXPLAINED = 12
 """The terminal gives the reasons for this many workloads."""
+_TITLES = {CPU: "CPU", MEMORY: "memory", DISK: "disk"}
 _TONES: dict[Status, Tone] = {
     "under-provisioned": "bad",
     "unschedulable": "bad",
@@ -73,39 +74,34 @@ def notes(result: Rightsizing) -> list[Note]:
 def _figures(result: Rightsizing) -> Iterator[Figure]:
     advice = [one.recommendation for one in result.workloads]
     for resource, label, unit, name in ((CPU, "CPU", 1, "cores"), (MEMORY, "Memory", GIB, "GiB")):
-        before = sum(
-            one.pods * (size.old_request or 0)
-            for one in advice
-            for _, key, size in one.each()
-            if key == resource
-        )
-        if before:
+        sizes = ((one.pods, size) for one in advice for _, key, size in one.each() if key == resource)
+        if before := sum(pods * (size.old_request or 0) for pods, size in sizes):
             after = before - result.saving(resource)
-            change = f"{after / before - 1:+.0%}, where a request is set now"
-            tone: Tone = "good" if after < before else "plain"
+            remark = f"{before / unit:,.1f} → {after / unit:,.1f} {name}"
             yield Figure(
-                f"{label} requests", f"{before / unit:,.1f} → {after / unit:,.1f} {name}", change, tone
+                f"{label} requests",
+                f"{after / before - 1:+z.0%}",
+                remark,
+                "good" if after < before else "plain",
             )
-    statuses = Counter(one.status for one in advice)
-    changed = sum(one.changed for one in advice)
-    yield Figure(
-        "To change", f"{changed:,} of {len(advice):,}", ", ".join(f"{s}: {n:,}" for s, n in statuses.items())
+    statuses = ", ".join(
+        f"{status}: {count:,}" for status, count in Counter(one.status for one in advice).items()
     )
+    yield Figure("To change", f"{sum(one.changed for one in advice):,} of {len(advice):,}", statuses)
     risks = {one.goal.risk for one in result.workloads}
     reviews = {one.goal.settings.review for one in result.workloads}
     if len(risks) == len(reviews) == 1:
-        yield Figure(
-            "Risk allowed", format_risk(max(risks)), f"until a review in {format_duration(max(reviews))}"
+        remark = (
+            f"{format_duration(max(risks) * MONTH)} a month, for the next {format_duration(max(reviews))}"
         )
+        yield Figure("Risk allowed", format_share(max(risks)), remark)
     for resource, fit in result.backtest.items():
         if fit.chances:
             label, counts = ("CPU", "of the time") if resource == CPU else ("Memory", "of days")
-            remark = (
-                f"sized from the earlier history and replayed on the rest; {format_share(fit.slack)} unused"
-            )
+            remark = f"{counts} short, when sized from the earlier history; {format_share(fit.slack)} unused"
             yield Figure(
                 f"{label} backtest",
-                f"short {format_share(fit.risk)} {counts}",
+                format_share(fit.risk),
                 remark,
                 "warn" if fit.risk > max(risks) else "plain",
             )
@@ -122,9 +118,6 @@ def _sizes(result: Rightsizing) -> Table:
     before = ["CPU risk now", "memory risk now", "cores freed", "GiB freed"] * present
     rows = [row for one in result.workloads for row in _rows(one, shown, named, present)]
     return Table("Recommended sizes", ["workload", *["container"] * named, "status", *titles, *before], rows)
-
-
-_TITLES = {CPU: "CPU", MEMORY: "memory", DISK: "disk"}
 
 
 def _rows(

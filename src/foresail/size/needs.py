@@ -23,6 +23,7 @@ from foresail.size.usage import Usage
 
 LEAST_RISK = 0.001
 LEAST_SAMPLES = 3
+KEPT = "kept, since less would be riskier than it has been"
 
 
 @dataclass(frozen=True)
@@ -74,18 +75,17 @@ def _measure(
         return Need(None, (f"insufficient data: {lacking}",)), goal.risk
     present = container.requests.get(resource)
     taken = risk_of(usage, resource, present) if present else math.nan
-    risk = goal.risk
+    risk, kept = goal.risk, False
     if present and not goal.stated and goal.settings.policy == "auto" and taken < risk:
         risk = min(risk, max(taken, LEAST_RISK))
     estimate = _advise(usage, resource, goal.settings, risk)
     if present and risk < goal.risk and estimate.amount > present:
         # The stricter risk only restrains a cut: it is no reason to ask for more.
         estimate = _advise(usage, resource, goal.settings, risk := goal.risk)
-        if estimate.amount < present:
-            estimate = Estimate(
-                present, f"{estimate.reason}; kept, since less would be riskier than it has been"
-            )
+        kept = estimate.amount < present
     need = Need(estimate.amount, (estimate.reason,), usage.peak(COLUMNS[resource]))
+    if kept:
+        return replace(need, amount=present, reasons=(estimate.reason, KEPT)), risk
     if taken > goal.risk and estimate.amount > (present or 0):
         counted = "of the time" if resource == CPU else "of days"
         need = replace(
@@ -121,9 +121,8 @@ def _too_little(usage: Usage, column: str, settings: SizeSettings, batch: bool) 
 def _at_least(need: Need, floor: Estimate, *, short: bool = False) -> Need:
     if floor.amount <= (need.amount or 0):
         return replace(need, reasons=(*need.reasons, floor.reason), short=True) if short else need
-    return replace(
-        need, amount=floor.amount, reasons=(*need.reasons, floor.reason), short=need.short or short
-    )
+    reasons = *(reason for reason in need.reasons if reason != KEPT), floor.reason
+    return replace(need, amount=floor.amount, reasons=reasons, short=need.short or short)
 
 
 def _pinned(usage: Usage, resource: str, container: Container) -> Floats:

@@ -44,7 +44,7 @@ class Rules(NamedTuple):
     """A CPU rise `strange_cpu` times the largest known gives `strange_room` records of headroom."""
 
 
-BAND = Band(room=0.085, tolerance=0.1, patience=0.1, gain=0.2, narrowest=1.0, changes_a_day=1.86)
+BAND = Band(room=0.068, tolerance=0.1, patience=0.1, gain=0.4, narrowest=1.0, changes_a_day=1.86)
 
 
 def start_days() -> Floats:
