@@ -164,7 +164,8 @@ def test_pods_without_requests_are_still_spread():
 
 def test_auto_puts_a_pod_where_its_shape_is_wanted_and_leaves_empty_nodes_empty():
     placer, pod = arriving(ZONED, on("a", cpu="3"), on("b", "fat", memory="5Gi"), memory="100Mi")
-    assert sorted(scores := placer.scores(pod), key=scores.get) == list("cab")
+    scores = placer.scores(pod)
+    assert sorted(scores, key=scores.get) == list("cab")
 
 
 def test_auto_keeps_gpu_nodes_for_gpu_pods():

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import clusters as k
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from foresail.model.cluster import Cluster
@@ -123,12 +123,14 @@ def test_packing_onto_server_types_keeps_every_rule(seed, spare):
 
 
 @given(SEEDS)
+@example(317)  # a follower that fits no node
 def test_packing_onto_given_nodes_keeps_every_rule(seed):
     assert_sound(pack_pods(random_cluster(seed), (), tries(20)))
 
 
 @settings(max_examples=60)
 @given(SEEDS, st.booleans(), st.integers(0, 1))
+@example(323, True, 0)  # a pod with affinity for one that waits
 def test_consolidation_keeps_every_rule_and_explains_every_node(seed, downtime, spare):
     cluster = scheduled(seed)
     plan = consolidate(cluster, tries(20), downtime=downtime, spare=spare)

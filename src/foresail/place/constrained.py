@@ -76,6 +76,8 @@ class _Search:
     def __init__(self, supply: Supply, groups: list[Group], improved: Callable[[Plan], None] | None) -> None:
         self.supply, self.improved, self.bound = supply, improved, 0.0
         self.groups = [group for group in groups if supply.suits(group.first).any()]
+        for group in self.groups:
+            group.followers = [one for one in group.followers if supply.suits(one.first).any()]
         misfits = ((group, supply.why_not(group.first)) for group in set(groups) - set(self.groups))
         self.misfits = sorted((Unplaced(pod, why) for group, why in misfits for pod in group.pods), key=_name)
 

@@ -96,8 +96,11 @@ class Drainer:
     def _empty(self, name: str) -> str:
         pods = sorted(self.movers(name), key=lambda pod: (bool(pod.spec.rules.affinity), -self._weight(pod)))
         for pod in pods:
-            if self.placer.seats[pod.id].node != name or self._move(pod, self.depth):
-                continue
+            gone = self.placer.seats[pod.id].node != name
+            if not (gone or self._move(pod, self.depth) or self._can_wait(pod)):
+                return self._stuck(pod, name)
+        # Pods that wait are evicted last, so every other move had to allow for them.
+        for pod in self.movers(name):
             if not self._can_wait(pod):
                 return self._stuck(pod, name)
             self.placer.remove(pod.id)
