@@ -71,7 +71,7 @@ class Grid:
     ) -> tuple[float, dict[str, Floats]]:
         """When the series starts, in seconds, and its columns. A step without a row is unknown."""
         first, slots = self._slots(rows[:, 0])
-        values = np.ascontiguousarray(rows[:, 1:].T)
+        values = rows[:, 1:].T.copy()  # a view would keep the rows of many other workloads in memory
         if len(firsts := _run_starts(slots)) < len(slots):
             repairs.merged += 0 if self.coarser else len(slots) - len(firsts)
             values = np.array([_merge(*column, firsts) for column in zip(columns, values, strict=True)])

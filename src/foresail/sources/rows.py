@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from foresail.model.errors import InputError
-from foresail.model.history import Floats
+from foresail.model.history import Floats, Ints
 from foresail.model.units import DAY, format_duration
 from foresail.sources.cells import names
 from foresail.sources.columns import KEYS, Layout, units_of
 from foresail.sources.spool import Spool
-from foresail.sources.tables import LINE, CsvTable, Table, reading
+from foresail.sources.tables import LINE, CsvTable, Table, header_unit, reading
 from foresail.sources.times import Clock
 
 MAX_ROWS = 1_000_000_000
@@ -67,23 +67,24 @@ class Rows:
         times = self.clock.read(batch).cast(pl.Float64).to_numpy()
         self._check_span(batch, times)
         order, groups = self._group(batch, times)
-        keys, counts, blocks = [], [], []
-        for index, workload in enumerate(self.layout.workloads or [None]):
-            block = np.empty((len(batch), 1 + len(self.layout.values)))
-            block[:, 0] = times
-            for at, (role, columns) in enumerate(self.layout.values.items(), start=1):
-                block[:, at] = self._values(batch, role, columns[index])
-            blocks.append(block if order is None else block.take(order, axis=0))
-            keys += self._name(groups, workload)
-            counts.append(groups["rows"].to_numpy().astype(np.int64))
+        workloads = self.layout.workloads or [None]
+        measures = [[times] * len(workloads)]
+        for role, names_in_file in self.layout.values.items():
+            measures.append([self._values(batch, role, column) for column in names_in_file])
+        ordered = ([one if order is None else one.take(order) for one in measure] for measure in measures)
         self.spool.add(
-            keys, np.concatenate(counts), blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+            [key for workload in workloads for key in self._name(groups, workload)],
+            np.tile(groups["rows"].to_numpy().astype(np.int64), len(workloads)),
+            [measure[0] if len(measure) == 1 else np.concatenate(measure) for measure in ordered],
         )
-        self._count += len(batch) * len(blocks)
+        self._count += len(batch) * len(workloads)
         self._check_count(self._count)
 
-    def _values(self, batch: pl.DataFrame, role: str, column: str) -> Floats:
-        values = self.table.numbers(batch, column, units_of(role)).to_numpy()
+    def _values(self, batch: pl.DataFrame, role: str, column: str) -> np.ndarray:
+        as_stored = batch[column].dtype == pl.Float32 and not header_unit(column)  # half the bytes to spool
+        values = (
+            batch[column] if as_stored else self.table.numbers(batch, column, units_of(role))
+        ).to_numpy()
         least = 1e-12 if role == "capacity" else 0
         if not least <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= MAX_VALUE:
             values = np.where(np.isinf(values), np.nan, values)
@@ -99,7 +100,7 @@ class Rows:
         return values
 
     def _group(self, batch: pl.DataFrame, times: Floats) -> tuple[np.ndarray | None, pl.DataFrame]:
-        """The order that brings each series' rows together, if they are not; and a row for each series."""
+        """The order that brings each series' rows together, if they are not; and a row for each run."""
         keys, labels = self.layout.keys, self.layout.labels
         if "workload" in keys:
             named = batch[keys["workload"]]
@@ -107,18 +108,16 @@ class Rows:
             self.table.refuse(batch, nameless, named.name, "names no workload. Fill it in.")
         cells = {role: batch[column] for role, column in keys.items()}
         cells |= {f"label {role}": batch[column] for role, column in labels.items()}
-        frame = pl.DataFrame({"time": times, **cells}).with_row_index("row")
-        latest = [pl.selectors.starts_with("label ").get(pl.col("time").arg_max()), pl.col("time").max()]
-        groups = frame.group_by(list(keys) or pl.lit(0)).agg(
-            "row", *(latest if labels else ()), rows=pl.len()
-        )
-        absent = (pl.lit("").alias(role) for role in KEYS if role not in keys)
-        groups = groups.with_columns(
-            *(self._text(groups[role]).fill_null("").alias(role) for role in cells), *absent
-        )
-        groups = groups.sort(KEYS)
-        order = groups["row"].explode()
-        return None if order.is_sorted() else order.to_numpy(), groups
+        order, starts = None, _runs(list(cells.values()))
+        if starts is None:
+            groups = pl.DataFrame(cells).with_row_index("row").group_by(list(cells)).agg("row")
+            order, lengths = groups["row"].explode().to_numpy(), groups["row"].list.len().to_numpy()
+            starts = (lengths.cumsum() - lengths).astype(np.int64)
+        firsts = starts if order is None else order[starts]
+        named = {role: self._text(cell.gather(firsts)).fill_null("") for role, cell in cells.items()}
+        latest = np.maximum.reduceat(times if order is None else times.take(order), starts) if labels else 0
+        groups = pl.DataFrame({"rows": np.diff(starts, append=len(batch)), "time": latest, **named})
+        return order, groups.with_columns(pl.lit("").alias(role) for role in KEYS if role not in keys)
 
     def _name(self, groups: pl.DataFrame, workload: str | None) -> list[Series]:
         named = (
@@ -155,3 +154,11 @@ class Rows:
                 f"{self.table.place(first_line)} and {self.table.place(last_line)} are "
                 f"{format_duration(span)} apart; the limit is 40 years. Correct the stray time."
             )
+
+
+def _runs(columns: list[pl.Series]) -> Ints | None:
+    """Where each run of rows with the same cells starts. None if the series are interleaved."""
+    changes = [column.ne_missing(column.shift()).arg_true().to_numpy() for column in columns]
+    if any(len(rows) > len(columns[0]) // 16 for rows in changes):
+        return None
+    return np.unique(np.concatenate([[0], *changes])).astype(np.int64)

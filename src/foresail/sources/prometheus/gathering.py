@@ -74,7 +74,7 @@ class Gathering:
             found = False
             for matrix in self.answers(query):
                 keys = [self._key(name, labels) for labels in matrix.labels]
-                self._spool.add(keys, matrix.counts, matrix.rows)
+                self._spool.add(keys, matrix.counts, list(matrix.rows.T))
                 found = found or not np.isnan(matrix.rows[:, 1]).all()
                 if keys and name in (CPU, LOAD, metrics.OOM_KILLED, metrics.OOM_EVENTS):
                     self._note(name, keys, matrix)
@@ -83,7 +83,7 @@ class Gathering:
 
     def add_kill(self, key: Key, kind: str, time: float) -> None:
         """An OOM kill that only the Kubernetes API knows of."""
-        self._spool.add([key], np.array([1]), np.array([[time, 1.0]]))
+        self._spool.add([key], np.array([1]), [np.array([time]), np.ones(1)])
         seen = self.workloads[key.namespace, key.workload]
         seen.kind = kind
         seen.images.setdefault((key.pod, key.container), "")
