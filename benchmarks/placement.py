@@ -1,6 +1,6 @@
 """Online placement, consolidation and constrained packing: `placement.py [DATA_FOLDER] [--only PART]`.
 
-Clusters are generated. With a data folder, it also runs the scores and the whole command on its orders.
+Clusters are generated. With a data folder, it also runs the scores on its orders.
 """
 
 import argparse
@@ -8,14 +8,12 @@ import csv
 import gc
 import json
 import random
-import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from measure import timed
 from placement_clusters import generated_cluster, scheduled
 
 from foresail.model.orders import ServerType
@@ -86,21 +84,6 @@ def scores(data):
     print(json.dumps({f"{kind} {score}": round(n / bounds[kind], 3) for (kind, score), n in servers.items()}))
 
 
-def command(data):
-    row = max(_index(data), key=lambda row: int(row["items"]))
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = (
-            "pack",
-            data / "packing" / row["file"],
-            "--server",
-            _server(row),
-            "--output",
-            f"{folder}/p.csv",
-        )
-        for run in ("first run, which compiles", "later run"):
-            print(f"{int(row['items']):,} containers, {run}: {timed(*arguments, NUMBA_CACHE_DIR=folder)}")
-
-
 def _emptiest_first(cluster):
     """The usual rule: one pass, the least requested node first, with no moves to make room."""
     placer = Placer(replace(cluster, pods=residents(cluster)), "most-allocated")
@@ -126,11 +109,11 @@ def _server(row):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (online, clusters, scores, command)}
+    parts = {part.__name__: part for part in (online, clusters, scores)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     for name, part in parts.items():
-        if options.only in (None, name) and (options.data or part in (online, clusters)):
+        if options.only in (None, name) and (options.data or part is not scores):
             part(options.data)

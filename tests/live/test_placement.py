@@ -72,3 +72,21 @@ def test_pack_reads_a_live_cluster(foresail, kubernetes, namespace):
     result = foresail("pack", "--kubeconfig", kubernetes.kubeconfig, "--json").json
     assert result["mode"] == "consolidation"
     assert sum(server["containers"].get(f"{namespace}/web", 0) for server in result["placement"]) == 3
+
+
+def test_pack_consolidates_the_dumps_of_a_real_swarm(foresail, swarm, tmp_path):
+    options = ("--name", "packed", "--replicas", "4", "--reserve-memory", "64M", "--endpoint-mode", "dnsrr")
+    swarm.docker("service", "create", "--no-resolve-image", *options, "localhost/busybox:1", "sleep", "600")
+    try:
+        dumps = {
+            "nodes.json": ("node", "inspect", *swarm.docker("node", "ls", "-q").split()),
+            "services.json": ("service", "inspect", "packed"),
+            "tasks.json": ("inspect", *swarm.docker("service", "ps", "-q", "packed").split()),
+        }
+        for name, command in dumps.items():
+            (tmp_path / name).write_text(swarm.docker(*command))
+    finally:
+        swarm.docker("service", "rm", "packed")
+    result = foresail("pack", *dumps, "--json").json
+    assert [step["action"] for step in result["steps"]] == ["evict", "evict", "delete"]
+    assert list(result["stays"].values()) == ["it is a manager"]

@@ -31,6 +31,8 @@ from foresail.sources.sizes import resource_named
 MAX_SPARE = 1000
 COMPARISON_SECONDS = 2.0
 """What the comparison of online scores may add to the time limit."""
+FINISHING_SECONDS = 20e-6
+"""Kept back from the search for each container, to validate and describe the plan within the limit."""
 UNRESERVED = "tasks without a memory reservation would overcommit fewer nodes (set reservations first)"
 
 Packable = str | Path | Sequence[str | Path] | Sequence[Order] | Cluster | None
@@ -95,7 +97,8 @@ class _Run:
     stop: Event
 
     def on_orders(self, orders: list[Order], servers: list[ServerType]) -> PackResult:
-        began, time_left = time.monotonic(), self._clock(self.seconds)
+        finishing = min(self.seconds / 5, FINISHING_SECONDS * sum(order.count for order in orders))
+        began, time_left = time.monotonic(), self._clock(self.seconds - finishing)
         offered = self._offered(servers)
         with ThreadPoolExecutor(1) as beside:
             online = beside.submit(lambda: tuple(order_arrivals(orders, offered)) if self.compare else ())

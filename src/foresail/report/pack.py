@@ -141,7 +141,7 @@ def _tables(result: PackResult) -> Iterator[Table]:
             [_number(s["step"]), s["pod"] or "", s["source"], s["target"] or "", HOW[s["action"]]]
             for s in listed
         ]
-        title = "Steps, in order (cordon the nodes that go first)"
+        title = "Steps, in order (cordon a node before moving its pods)"
         yield Table(title, ("Step", "Pod", "From", "To", "How"), rows, terminal_rows=40)
     if result.plan.stays:
         yield Table("Why each node stays", ("Node", "Why"), list(result.plan.stays.items()), terminal_rows=30)
