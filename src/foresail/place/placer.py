@@ -163,8 +163,8 @@ class Placer:
         devices = [column for name, column in table.resources.items() if "/" in name and not weight[column]]
         if devices and self.score == "auto":
             # A pod that needs no GPU must not use up the CPU beside an idle one, if it can go elsewhere.
-            idle = (table.used[:, devices] < table.capacity[:, devices]).any(1)
-            values = values / 2 + 5 * ~idle[slots]
+            idle = (table.used[slots][:, devices] < table.capacity[slots][:, devices]).any(1)
+            values = values / 2 + 5 * ~idle
         return values
 
     def _obstacles(self, pod: Pod) -> Obstacles:

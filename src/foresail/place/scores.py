@@ -1,5 +1,6 @@
 """How good a node is for the next container, from 0 to 10, and a run of such choices."""
 
+import math
 from typing import Literal, get_args
 
 import numpy as np
@@ -53,8 +54,8 @@ def _auto(load: Floats, capacity: Floats, ask: Floats) -> float:
             left += max(room - wanted, 0.0) ** 2
             fullest = max(fullest, 1 - room)
             resources += 1
-    cosine = match / np.sqrt(asked * free) if match > 0 else 0.0
-    return 8 * cosine * min(1.0, 4 * fullest) + 2 * (1 - np.sqrt(left / max(resources, 1.0)))
+    cosine = match / math.sqrt(asked * free) if match > 0 else 0.0
+    return 8 * cosine * min(1.0, 4 * fullest) + 2 * (1 - math.sqrt(left / max(resources, 1.0)))
 
 
 @row_kernel
