@@ -61,9 +61,8 @@ def other_vms(folder, scratch):
     vms, fleet = pl.read_parquet(folder / "usage-vms.parquet"), pl.read_parquet(folder / "fleet.parquet")
     least = vms.group_by("workload").agg(pl.mean("cpu"))["cpu"].min()
     others = fleet.filter(pl.mean("cpu").over("workload") >= least).join(vms, "workload", how="anti")
-    others.filter(pl.col("workload").rank("dense") % 2 == 0).write_parquet(
-        path := scratch / "other-vms.parquet"
-    )
+    names = others["workload"].unique(maintain_order=True)[1::2].to_list()
+    others.filter(pl.col("workload").is_in(names)).write_parquet(path := scratch / "other-vms.parquet")
     return path
 
 

@@ -16,7 +16,7 @@ STEADY = {"cpu": 0.222, "noise": 0}
 def patched(foresail, histories, *documents):
     Path("app.yaml").write_text(yaml.safe_dump_all(documents))
     rows = save(Path("usage.parquet"), *histories)
-    assert foresail("rightsize", rows, "--cluster", "app.yaml", "--patch", "sizes").code == 0
+    assert foresail("rightsize", rows, "--risk", "1%", "--cluster", "app.yaml", "--patch", "sizes").code == 0
 
 
 def test_kustomize_applies_every_kind_and_the_api_server_takes_it(foresail, kubernetes, namespace):

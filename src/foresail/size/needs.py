@@ -23,6 +23,7 @@ from foresail.size.usage import Usage
 
 LEAST_RISK = 0.001
 LEAST_SAMPLES = 3
+UNMEASURED = Findings(dict.fromkeys((CPU, MEMORY), Need(None, ("insufficient data: no usage was recorded",))))
 KEPT = "kept, since less would be riskier than it has been"
 
 
@@ -38,27 +39,27 @@ def examine(
     usage: Usage | None, container: Container, goal: Goal, *, batch: bool = False, kills: Sequence[float] = ()
 ) -> Findings:
     """`kills` has the size at each OOM kill that is known from the cluster and not from the history."""
-    needs = {
-        resource: Need(None, ("insufficient data: no usage was recorded",)) for resource in (CPU, MEMORY)
-    }
-    risks: dict[str, float] = {}
-    count, leak = max(usage.oom_kills if usage else 0, len(kills)), None
-    if usage:
-        for resource in (
-            CPU,
-            MEMORY,
-            *([DISK] if "disk" in usage.history and usage.daily("disk").samples else []),
-        ):
-            needs[resource], risks[resource] = _measure(usage, resource, container, goal, batch)
-        needs[CPU] = _allow_for_throttling(needs[CPU], usage, container, goal.risk)
-        needs[MEMORY] = _allow_for_limit(needs[MEMORY], usage, container)
-        for resource in [] if batch else [key for key in needs if key != CPU]:
-            if found := find_leak(usage.history[COLUMNS[resource]], usage.history.step, killed=count > 0):
-                needs[resource] = _allow_for_leak(needs[resource], found, resource, container, goal.settings)
-                leak = found if resource == MEMORY else leak
-        kills = [*kills, *_kill_sizes(usage, container)]
-    needs[MEMORY] = _allow_for_kills(needs[MEMORY], count, kills, container)
-    return Findings({**needs, MEMORY: allow_for_jvm(needs[MEMORY], container)}, count, leak, risks=risks)
+    found = _from_usage(usage, container, goal, batch) if usage else UNMEASURED
+    count = max(found.oom_kills, len(kills))
+    sizes = [*kills, *(_kill_sizes(usage, container) if usage else ())]
+    memory = allow_for_jvm(_allow_for_kills(found.needs[MEMORY], count, sizes, container), container)
+    return Findings({**found.needs, MEMORY: memory}, count, found.leak, risks=found.risks)
+
+
+def _from_usage(usage: Usage, container: Container, goal: Goal, batch: bool) -> Findings:
+    has_disk = "disk" in usage.history and usage.daily("disk").samples
+    needs, risks, leaks = {}, {}, {}
+    for resource in (CPU, MEMORY, DISK) if has_disk else (CPU, MEMORY):
+        need, risks[resource] = _measure(usage, resource, container, goal, batch)
+        if resource == CPU:
+            need = _allow_for_throttling(need, usage, container, goal.risk)
+        elif resource == MEMORY:
+            need = _allow_for_limit(need, usage, container)
+        values, killed = usage.history[COLUMNS[resource]], usage.oom_kills > 0
+        if resource != CPU and not batch and (leak := find_leak(values, usage.history.step, killed=killed)):
+            need, leaks[resource] = _allow_for_leak(need, leak, resource, container, goal.settings), leak
+        needs[resource] = need
+    return Findings(needs, usage.oom_kills, leaks.get(MEMORY), risks=risks)
 
 
 def allow_for_jvm(need: Need, container: Container) -> Need:
@@ -128,7 +129,8 @@ def _at_least(need: Need, floor: Estimate, *, short: bool = False) -> Need:
 def _pinned(usage: Usage, resource: str, container: Container) -> Floats:
     """The limit at each row in which usage stood at it."""
     declared, history = container.limits.get(resource), usage.history
-    if f"{resource}_limit" not in history and not (declared and usage.peak(resource) >= AT_LIMIT * declared):
+    recorded = np.fmin.reduce(history[name]) if (name := f"{resource}_limit") in history else math.nan
+    if not usage.peak(resource) >= AT_LIMIT * np.fmin(recorded, declared or math.nan):
         return np.empty(0)
     limits = pinned_at(history[resource], limits_of(history, resource, declared))
     return limits[limits > 0]
