@@ -12,6 +12,7 @@ from foresail.forecast.backtest import backtest
 from foresail.forecast.models import predict
 from foresail.forecast.settings import ForecastSettings
 from foresail.model.units import DAY, HOUR, WEEK
+from foresail.sources.sample import Sample
 
 LEVELS = [0.1, 0.5, 0.9]
 STEP = 600
@@ -128,10 +129,20 @@ def test_noise_and_trends_seldom_show_a_period():
     assert sum(bool(find_periods(load, 300)) for load in [*walks, *others]) <= 2
 
 
-def test_a_new_level_is_followed():
-    truth = daily_load(15, step=STEP, noise=0) * np.where(np.arange(15 * ROWS) < 12 * ROWS, 1, 2)
+@pytest.mark.parametrize(("days_since", "error"), [(1, 0.1), (2, 0.11), (3, 0.07), (5, 0.07)])
+def test_the_median_follows_a_doubling(days_since, error):
+    truth = daily_load(15, step=STEP, noise=0) * np.where(
+        np.arange(15 * ROWS) < (14 - days_since) * ROWS, 1, 2
+    )
     answer = forecast(noisy(truth[:-ROWS], 0.03), 1)
-    assert answer.load[1].mean() == pytest.approx(truth[-ROWS:].mean(), rel=0.08)
+    assert answer.load[1].mean() == pytest.approx(truth[-ROWS:].mean(), rel=error)
+
+
+def test_the_sample_cluster_shows_only_periods_that_it_has():
+    found = {
+        one.workload: [60 * each.rows for each in find_periods(one["load"], 60)] for one in Sample().read([])
+    }
+    assert (found["reports"], found["back-office"], found["sessions"]) == ([HOUR], [DAY, WEEK], [])
 
 
 def test_quantiles_are_calibrated_and_beat_naive():

@@ -119,7 +119,7 @@ def test_the_report_draws_a_fan_chart(foresail, tmp_path, open_report):
         foresail("forecast", data, "--quantiles", "0.05,0.25,0.5,0.75,0.95", "--report", "out.html").code == 0
     )
     page = open_report(tmp_path / "out.html")
-    page.locator("td", has_text="<b>web</b>").first.click()
+    page.get_by_text("<b>web</b>").first.click()
     page.wait_for_selector(".legendtext")
     assert sorted(page.locator(".legendtext").all_text_contents()) == [
         "P25 to P75",

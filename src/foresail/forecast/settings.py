@@ -108,6 +108,8 @@ class ChronosSettings(Section):
 
     model: str = "amazon/chronos-2"
     """A name on the Hugging Face hub, or a folder."""
+    context: int = Field(2048, ge=64, le=8192)
+    """The most points that it reads. More keep finer detail, and take longer."""
 
 
 class ForecastSettings(Section):

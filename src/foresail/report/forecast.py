@@ -37,7 +37,7 @@ def detail(history: History, one: WorkloadForecast) -> Detail:
     measured = timeline("measured", past.start, past.step, past["load"], GREY, points=1500)
     periods = f"periods found: {_periods(one)}"
     blocks: list[Block] = [
-        Chart("Load", [measured, *_fan(one)], "UTC", "load"),
+        Chart("Load, by UTC", [measured, *_fan(one)]),
         Note(f"Forecast by {one.model}; {'; '.join([periods, *one.reasons])}."),
     ]
     if one.scores:

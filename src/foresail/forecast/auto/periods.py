@@ -108,6 +108,8 @@ class _Comb:
         periods = periods[1.5 * periods + 1 < len(self.covariance)]
         power, on_calendar = self._power(periods), np.isin(periods, calendar)
         sure = self._certainty(_whole(periods), power) >= np.where(on_calendar, SURE_OF_CALENDAR, SURE)
+        # A slow wave that few cycles attest must also carry a real share of the variance.
+        sure &= on_calendar | (power > 0.05 * periods / len(self.covariance))
         if not sure.any():
             return None
         close = sure & (periods <= 1.25 * periods[sure][0])
