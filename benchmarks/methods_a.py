@@ -38,10 +38,10 @@ def bursty() -> np.ndarray:
     return np.where(np.convolve(begins, np.ones(3))[: 2 * DAY] > 0, 410.0, 50.0)
 
 
-def run_open(load: np.ndarray, **scale: object) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def run_open(load: np.ndarray, guards: bool = False, **scale: object) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     settings = api.Settings().override(scale={**OPEN, "startup": 0, **scale})
     rows = [History("web", 0, 60, {"load": load})]
-    timeline = api.replay(rows, policies=POLICIES, settings=settings).workloads[0].timeline
+    timeline = api.replay(rows, policies=POLICIES, settings=settings, guards=guards).workloads[0].timeline
     return {
         name: (timeline.services[name].latency, timeline.replicas[name]) for name in (*POLICIES, "foresight")
     }
@@ -113,8 +113,9 @@ if __name__ == "__main__":
     parser.add_argument("--sweep", action="store_true", help="also try other service times and sizes")
     arguments = parser.parse_args()
     show("periodic, open", run_open(periodic()))
+    show("periodic, open, all under the guards", run_open(periodic(), guards=True))
+    show("periodic, open, 5 min a level", run_open(periodic(5)))
     show("periodic, open, 5 min a level, start-up 1 min, 2% noise", run_open(periodic(5, 0.02), startup=60))
-    show("periodic, open, no cooldown", run_open(periodic(), threshold={"cooldown": 0}))
     show("periodic, closed", run_closed(periodic()))
     show("bursty, open", run_open(bursty()))
     show("bursty, closed", run_closed(bursty()))

@@ -36,6 +36,7 @@ GRAPH = {
 }
 """Each service's time for one request, and its calls. Callers come first."""
 TRAFFIC = {
+    "large shop, no bursts": sample.Service("front", 7500, 1, 1, 1, daily=0.5),
     "large shop": sample.Service("front", 7500, 1, 1, 1, daily=0.5, spikes_a_day=1),
     "small shop": sample.Service("front", 1500, 1, 1, 1, daily=0.5, spikes_a_day=1),
 }
@@ -44,6 +45,7 @@ RUNS = {
     "hpa at 65%": {"policy": "hpa"},
     "pid, one for each": {"policy": "pid"},
     "the same, guarded": {"policy": "pid", "guards": True},
+    "the same, at 7 ms": {"policy": "pid", "pid": {"target": "7ms"}},
     "pid, one for all": {"policy": "pid", "pid": {"mode": "one-for-all"}},
     "auto, to 65% busy": {"policy": "auto", "busy": 0.65},
     "auto, to 75% busy": {"policy": "auto", "busy": 0.75},

@@ -186,11 +186,11 @@ class ScaleSettings(Section):
     """The cost of one replica for an hour."""
     replicas: Count | None = None
     """The count that `fixed` holds. By default, `max`, or else the count that it finds."""
-    hpa: HpaSettings = HpaSettings()
-    threshold: ThresholdSettings = ThresholdSettings()
-    dsp: DspSettings = DspSettings()
-    queue: QueueSettings = QueueSettings()
-    pid: PidSettings = PidSettings()
+    hpa: HpaSettings = Field(default_factory=HpaSettings)
+    threshold: ThresholdSettings = Field(default_factory=ThresholdSettings)
+    dsp: DspSettings = Field(default_factory=DspSettings)
+    queue: QueueSettings = Field(default_factory=QueueSettings)
+    pid: PidSettings = Field(default_factory=PidSettings)
     options: dict[str, float | str] = Field(default_factory=dict)
     """Passed to a plugged-in policy."""
 
