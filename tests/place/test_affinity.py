@@ -5,7 +5,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import history
+from support import history, save
 
 from foresail.jobs.pack_usage import pack_usage
 from foresail.model.errors import InputError
@@ -166,3 +166,13 @@ def test_patches_add_a_preference_keep_the_users_own_and_are_withdrawn_with_the_
 def test_patches_are_refused_without_the_manifests():
     with pytest.raises(InputError, match="--cluster"):
         patches(pack_usage(list(opposites(1)), affinity=True))
+
+
+def test_the_command_writes_the_plan_and_the_patches(foresail, tmp_path):
+    (tmp_path / "app.yaml").write_text(yaml.safe_dump_all([deployment("day0"), deployment("night0")]))
+    save(tmp_path / "usage.parquet", *opposites(1))
+    files = ["--usage", "usage.parquet", "--cluster", "app.yaml", "--patch", "out", "--output", "plan.csv"]
+    result = foresail("pack", *files, "--server", "cpu=10,memory=8Gi", "--json").json
+    assert [rule["attracts"] for rule in result["affinity"]["rules"]] == [True]
+    assert (tmp_path / "plan.csv").read_text() == "server,name,count\nserver-1,day0,1\nserver-1,night0,1\n"
+    assert "correlates at -1.00" in (tmp_path / "out" / "shop-day0-deployment.yaml").read_text()

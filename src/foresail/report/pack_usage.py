@@ -115,7 +115,8 @@ def _notes(plan: UsagePlan) -> Iterator[Note]:
     safety, usage = plan.safety, plan.usage
     yield Note(
         f"On this history with {format_share(safety.cpu_margin)} more CPU use, no server is short for over "
-        f"{format_risk(safety.risk)}. With {format_share(safety.memory_margin)} more memory use, none runs out."
+        f"{format_risk(safety.risk)}. With {format_share(safety.memory_margin)} more memory use, "
+        "none runs out."
     )
     yield _backtest_note(plan)
     if usage.steps * STEP < 7 * DAY:

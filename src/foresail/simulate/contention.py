@@ -82,7 +82,7 @@ def replay_affinity(usage: Usage, server: Server, servers: int, settings: Affini
         made, revoked = made + len(revision.added), revoked + len(revision.revoked)
     if rollouts < 1:
         return AffinityReplay(rules, made, revoked, servers, None, None)
-    orders = int(np.clip(PLACEMENTS // (2 * rollouts * usage.counts.sum()), 2, ORDERS))
+    orders = int(np.clip(PLACEMENTS // (2 * rollouts * usage.counts.sum()), ORDERS // 2, ORDERS))
     short = np.mean(
         [
             _roll_out(usage, server, servers, held[begin], (begin, end), orders)
