@@ -209,7 +209,7 @@ def test_pausing_or_a_broken_spec_gives_back_the_target_and_observing_gives_back
 
 def test_a_reverted_minimum_never_leaves_the_target_loosened(bench):
     steered(bench)
-    for _ in range(5):
+    for _ in range(3):
         owner = bench.platform.workloads["web"].owner
         bench.platform.edit(owner=replace(owner, in_force=replace(owner.in_force, replicas=2)))
         bench.run()

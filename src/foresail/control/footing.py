@@ -50,6 +50,8 @@ class Recipe:
 class Footing:
     decider: Decider
     state: State
+    since: float
+    """The time of the first row that the state has seen."""
     warm: bool = False
     learned: Learned | None = None
 
@@ -71,10 +73,10 @@ def resume(name: str, recipe: Recipe, tools: Tools, now: float, *, cached: bool)
         if last and (last.version, last.step, Recipe(last.settings, last.series)) == (VERSION, step, recipe):
             state, different = replay(decider, last.state, journal.run(last))
             if not different and -step <= now - state["next"][0] <= FRESH:
-                return Footing(decider, state, last.warm, last.learned)
+                return Footing(decider, state, last.time, last.warm, last.learned)
     except Exception as error:  # whatever is wrong with a cache, history can replace it
         log("The cache is not used", logging.WARNING, error, workload=name)
-    return Footing(decider, decider.start())
+    return Footing(decider, decider.start(), now)
 
 
 def warm_up(workload: Workload, recipe: Recipe, footing: Footing, tools: Tools, end: float) -> Footing:
@@ -85,7 +87,7 @@ def warm_up(workload: Workload, recipe: Recipe, footing: Footing, tools: Tools, 
     capacity = capacity_of(workload, scale.capacity, learned).each
     if math.isnan(capacity):
         raise UnavailableError("it does not show what one replica carries. Set scale.capacity.")
-    if footing.warm or np.isnan(history["load"]).all():
+    if footing.warm or history.start >= footing.since or np.isnan(history["load"]).all():
         return replace(footing, learned=learned)
     load, unknown = history["load"], np.full(len(history), np.nan)
     extras = {one.name: history.columns.get(one.name, unknown) for one in workload.spec.signals.extra}
@@ -94,7 +96,7 @@ def warm_up(workload: Workload, recipe: Recipe, footing: Footing, tools: Tools, 
     # Past response times answered to other counts, so a policy that steers by them is shown none.
     columns = dict.fromkeys(decider.scaler.policy.columns, unknown) | extras
     columns |= {"load": load, "capacity": np.full(len(history), capacity)}
-    return Footing(decider, decider.replay(replace(history, columns=columns))[0], True, learned)
+    return Footing(decider, decider.replay(replace(history, columns=columns))[0], history.start, True, learned)
 
 
 def _history(workload: Workload, recipe: Recipe, tools: Tools, end: float) -> History:

@@ -67,7 +67,7 @@ class Rows:
         times = self.clock.read(batch).cast(pl.Float64).to_numpy()
         self._check_span(batch, times)
         order, groups = self._group(batch, times)
-        workloads = self.layout.workloads or [None]
+        workloads = self.layout.workloads or [""]
         measures = [[times] * len(workloads)]
         for role, names_in_file in self.layout.values.items():
             measures.append([self._values(batch, role, column) for column in names_in_file])
@@ -103,9 +103,9 @@ class Rows:
         """The order that brings each series' rows together, if they are not; and a row for each run."""
         keys, labels = self.layout.keys, self.layout.labels
         if "workload" in keys:
-            named = batch[keys["workload"]]
-            nameless = named.is_null() | (named == "") if named.dtype == pl.String else named.is_null()
-            self.table.refuse(batch, nameless, named.name, "names no workload. Fill it in.")
+            given = batch[keys["workload"]]
+            nameless = given.is_null() | (given == "") if given.dtype == pl.String else given.is_null()
+            self.table.refuse(batch, nameless, given.name, "names no workload. Fill it in.")
         cells = {role: batch[column] for role, column in keys.items()}
         cells |= {f"label {role}": batch[column] for role, column in labels.items()}
         order, starts = None, _runs(list(cells.values()))
@@ -119,7 +119,7 @@ class Rows:
         groups = pl.DataFrame({"rows": np.diff(starts, append=len(batch)), "time": latest, **named})
         return order, groups.with_columns(pl.lit("").alias(role) for role in KEYS if role not in keys)
 
-    def _name(self, groups: pl.DataFrame, workload: str | None) -> list[Series]:
+    def _name(self, groups: pl.DataFrame, workload: str) -> list[Series]:
         named = (
             groups.with_columns(workload=pl.lit(self._text(pl.Series([workload]))[0])) if workload else groups
         )

@@ -63,7 +63,7 @@ class Kubernetes:
             raise UnavailableError(str(trouble))
 
     def mine(self) -> Iterator[tuple[Autoscaler, Autoscaler]]:
-        """Each Autoscaler that this controller speaks for, and the oldest one with its target, which governs."""
+        """Each Autoscaler that this controller speaks for, and the oldest with the same target."""
         oldest: dict[Identity, Autoscaler] = {}
         for one in sorted(self.autoscalers.items().values(), key=lambda one: (one.created, one.name)):
             first = oldest.setdefault(one.target.identity, one)
