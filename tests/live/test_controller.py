@@ -4,13 +4,17 @@ import json
 from contextlib import ExitStack
 
 import pytest
-
-from foresail.platforms.kubernetes.api import ApiError
 from live.lab.controllers import Proxy, Room, Stepped, cpu_metric, custom_resource, install, pod_spec
 from live.lab.services import eventually
 
+from foresail.platforms.kubernetes.api import ApiError
+
 HPA, PAUSED = "HorizontalPodAutoscaler", "foresail.dev/paused"
-SCALE = {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".spec.pods"}
+SCALE = {
+    "specReplicasPath": ".spec.size",
+    "statusReplicasPath": ".status.size",
+    "labelSelectorPath": ".spec.pods",
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -48,7 +52,11 @@ def cli(foresail, kubernetes, namespace):
 
 def test_from_observe_through_up_to_full(room, start, proxy, cli):
     room.deployment(replicas=4)
-    room.add("Autoscaler", "web", {"target": {"name": "web"}, "scale": {"policy": "hpa", "capacity": 0.1, "max": 9}})
+    room.add(
+        "Autoscaler",
+        "web",
+        {"target": {"name": "web"}, "scale": {"policy": "hpa", "capacity": 0.1, "max": 9}},
+    )
     control = start(proxy.kubeconfig)
     control.until(lambda: room.status().get("wanted") == 7, web=0.45)
     assert (room.count(), room.status()["stage"]) == (4, "observe")
@@ -66,7 +74,9 @@ def test_from_observe_through_up_to_full(room, start, proxy, cli):
     assert room.cluster.kubectl("-n", room.namespace, "get", "fsa").split()[8:15] == [
         *("web", "Deployment/web", "full", "2", "2", "True", "Scaling")
     ]
-    events = [one["reason"] for one in room.read("Event")["items"] if one["involvedObject"]["kind"] == "Autoscaler"]
+    events = [
+        one["reason"] for one in room.read("Event")["items"] if one["involvedObject"]["kind"] == "Autoscaler"
+    ]
     assert {"ScaledUp", "ScaledDown"} <= set(events)
     (status,) = cli("status", "web", "--json").json["statuses"]
     assert [(one["before"], one["after"]) for one in status["changes"] if one["applied"]] == [(4, 7), (7, 2)]
@@ -127,10 +137,16 @@ def test_anything_with_a_scale_subresource_is_scaled(room, start):
     room.deployment("store", kind="StatefulSet")
     room.autoscaler("store", target={"kind": "StatefulSet", "name": "store"}, signals={"load": "jobs"})
     room.add("Widget", "odd", {"size": 2, "pods": "app=store"})
-    room.autoscaler("odd", target={"apiVersion": "example.com/v1", "kind": "Widget", "name": "odd"}, signals={"load": "jobs"})
+    room.autoscaler(
+        "odd",
+        target={"apiVersion": "example.com/v1", "kind": "Widget", "name": "odd"},
+        signals={"load": "jobs"},
+    )
     control = start()
     control.until(lambda: room.count("store", "StatefulSet") == 3, store=0.25, odd=0.55)
-    control.until(lambda: room.read("Widget", "odd")["spec"]["size"] == 6 and len(control.sees("odd").replicas) == 3)
+    control.until(
+        lambda: room.read("Widget", "odd")["spec"]["size"] == 6 and len(control.sees("odd").replicas) == 3
+    )
     assert room.condition("Uncontested", "odd")["status"] == "True"
 
 
@@ -141,7 +157,11 @@ def test_s2_a_real_rollout_changes_no_count(room, start):
     control = start()
     control.until(lambda: room.status().get("wanted") == 8, web=0.75)
     control.step(8)
-    room.edit("Deployment", "web", spec={"template": {"metadata": {"annotations": {"lab/unmanaged": "never ready"}}}})
+    room.edit(
+        "Deployment",
+        "web",
+        spec={"template": {"metadata": {"annotations": {"lab/unmanaged": "never ready"}}}},
+    )
     control.until(lambda: len(control.sees().replicas) == 10 and control.sees().changing)
     control.step(10)
     control.step(10, web=0.2)
@@ -185,7 +205,9 @@ def test_s6_zero_and_each_pause_are_respected(room, start):
     assert room.count() == 0
     room.edit("Deployment", "web", spec={"replicas": 1})
     control.until(lambda: room.count() == 3)
-    for count, (kind, name) in enumerate([("Autoscaler", "web"), ("Deployment", "web"), ("Lease", "foresail")], start=3):
+    for count, (kind, name) in enumerate(
+        [("Autoscaler", "web"), ("Deployment", "web"), ("Lease", "foresail")], start=3
+    ):
         room.edit(kind, name, metadata={"annotations": {PAUSED: "true"}})
         control.until(lambda: room.condition("Active")["reason"] == "Paused")
         control.step(3, web=count / 10 + 0.05)
@@ -204,7 +226,9 @@ def test_o1_a_reverting_gitops_tool_is_named_and_not_fought(room, start):
         eventually(lambda: control.platform.snapshot()[0].current == 1)
     control.step()
     assert room.count() == 1
-    assert room.condition("Uncontested")["message"].startswith("argocd-controller keeps reverting the replica count")
+    assert room.condition("Uncontested")["message"].startswith(
+        "argocd-controller keeps reverting the replica count"
+    )
     assert room.status()["memory"]["reversals"] == 3
 
 
@@ -229,7 +253,10 @@ def test_o2_an_hpa_is_steered_named_and_left_to_write_the_count(room, start, pro
 def test_what_a_user_sets_on_a_steered_hpa_is_its_new_original(room, start):
     control = start()
     steer(room, control)
-    memory = {"type": "Resource", "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "1Gi"}}}
+    memory = {
+        "type": "Resource",
+        "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "1Gi"}},
+    }
     room.edit(HPA, "web", spec={"minReplicas": 4, "metrics": [memory, cpu_metric(90)]})
     control.until(lambda: room.read(HPA, "web")["spec"]["minReplicas"] == 8)
     room.edit("Autoscaler", "web", spec={"stage": "observe"})
@@ -293,7 +320,10 @@ def test_shards_share_a_cluster_and_an_overlap_has_one_writer(room, start):
         room.deployment(name)
         room.autoscaler(name, labels=labels, signals={"load": "requests"})
     first, second = start(lease="first", selector="a"), start(folder="second", lease="second", selector="b")
-    first.loads.cores, second.loads.cores = dict.fromkeys(("a", "b", "both"), 0.25), dict.fromkeys(("a", "b", "both"), 0.45)
+    first.loads.cores, second.loads.cores = (
+        dict.fromkeys(("a", "b", "both"), 0.25),
+        dict.fromkeys(("a", "b", "both"), 0.45),
+    )
     first.until(lambda: room.count("both") == room.count("a") == 3)
     second.until(lambda: room.count("b") == 5)
     for _ in range(8):
@@ -367,9 +397,14 @@ def test_410_within_a_watch_lists_again_and_forgets_what_was_deleted(room, start
         room.deployment(name)
         room.autoscaler(name, signals={"load": "requests"})
     control = start(proxy.kubeconfig)
-    control.until(lambda: control.sees("old") and any("/autoscalers" in one.path for one in proxy.watches), web=0.15)
+    control.until(
+        lambda: control.sees("old") and any("/autoscalers" in one.path for one in proxy.watches), web=0.15
+    )
     proxy.before = lambda method, path: (410, b"{}") if "/autoscalers?" in path else None
-    expired = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}}
+    expired = {
+        "type": "ERROR",
+        "object": {"kind": "Status", "code": 410, "message": "too old resource version"},
+    }
     for watch in proxy.watches[:]:
         watch.wfile.write(json.dumps(expired).encode() + b"\n")
     control.until(lambda: control.controller.trouble)

@@ -96,7 +96,9 @@ def warm_up(workload: Workload, recipe: Recipe, footing: Footing, tools: Tools, 
     # Past response times answered to other counts, so a policy that steers by them is shown none.
     columns = dict.fromkeys(decider.scaler.policy.columns, unknown) | extras
     columns |= {"load": load, "capacity": np.full(len(history), capacity)}
-    return Footing(decider, decider.replay(replace(history, columns=columns))[0], history.start, True, learned)
+    return Footing(
+        decider, decider.replay(replace(history, columns=columns))[0], history.start, True, learned
+    )
 
 
 def _history(workload: Workload, recipe: Recipe, tools: Tools, end: float) -> History:

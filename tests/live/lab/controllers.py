@@ -48,7 +48,13 @@ def install(cluster, *more):
 
 def custom_resource(group, version, kind, **subresources):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": subresources}
+    served = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "schema": schema,
+        "subresources": subresources,
+    }
     names = {"kind": kind, "plural": f"{kind.lower()}s"}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -64,7 +70,10 @@ def pod_spec(request="100m"):
 
 
 def cpu_metric(percent):
-    return {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}}}
+    return {
+        "type": "Resource",
+        "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}},
+    }
 
 
 class Room(Api):
@@ -87,19 +96,30 @@ class Room(Api):
 
     def edit(self, kind, name, manager="a-user", **body):
         headers = {"Content-Type": "application/merge-patch+json"}
-        self._json("PATCH", self.path(kind, name), json=body, headers=headers, params={"fieldManager": manager})
+        self._json(
+            "PATCH", self.path(kind, name), json=body, headers=headers, params={"fieldManager": manager}
+        )
 
     def delete(self, kind, name):
         self._json("DELETE", self.path(kind, name))
 
     def deployment(self, name="web", replicas=2, kind="Deployment", request="100m", **spec):
         template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec(request)}
-        self.add(kind, name, {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template} | spec)
+        self.add(
+            kind,
+            name,
+            {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template} | spec,
+        )
 
     def autoscaler(self, name="web", stage="full", scale=None, labels=None, **spec):
         scale = EXACT | {"capacity": "100m", "max": 20} | (scale or {})
         scale = {key: value for key, value in scale.items() if value is not None}
-        self.add("Autoscaler", name, {"target": {"name": name}, "stage": stage, "scale": scale} | spec, labels=labels)
+        self.add(
+            "Autoscaler",
+            name,
+            {"target": {"name": name}, "stage": stage, "scale": scale} | spec,
+            labels=labels,
+        )
 
     def hpa(self, name="web", least=2, most=20, percent=50, **spec):
         target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
@@ -124,7 +144,11 @@ class Room(Api):
         """An HPA's minimum and CPU target, and whether it carries originals."""
         hpa = self.read("HorizontalPodAutoscaler", name)
         target = hpa["spec"]["metrics"][0]["resource"]["target"]["averageUtilization"]
-        return hpa["spec"]["minReplicas"], target, "foresail.dev/originals" in hpa["metadata"].get("annotations", {})
+        return (
+            hpa["spec"]["minReplicas"],
+            target,
+            "foresail.dev/originals" in hpa["metadata"].get("annotations", {}),
+        )
 
 
 class Loads:
@@ -138,7 +162,7 @@ class Loads:
             if (load := self.cores.get(one.target)) is not None:
                 ready = [replica.name for replica in one.replicas if replica.ready]
                 spread = load if one.spec.signals.load else {name: load / len(ready) for name in ready}
-                yield Probe(one.name, [one.name], lambda samples=(Sample(one.name, "load", spread),): samples)
+                yield Probe(one.name, [one.name], [Sample(one.name, "load", spread)].copy)
 
     def history(self, workload, start, end, step):
         return None
@@ -147,12 +171,16 @@ class Loads:
 class Stepped(ExitStack):
     """A controller in this process, on a clock of its own, so that minutes pass without being waited for."""
 
-    def __init__(self, kubeconfig, namespace, folder, *, lease="foresail", selector="", writes=True, signals=None):
+    def __init__(
+        self, kubeconfig, namespace, folder, *, lease="foresail", selector="", writes=True, signals=None
+    ):
         super().__init__()
         self.loads, self.now = Loads(), (time.time() // 60 + 60) * 60
         api, store = self.enter_context(Api(kubeconfig)), self.enter_context(closing(Store(folder)))
         scope, options = Scope((namespace,), selector, writes), Options(writes=writes)
-        made = kubernetes_controller(api, scope, f"{namespace}/{lease}", store, options, signals or self.loads, 60)
+        made = kubernetes_controller(
+            api, scope, f"{namespace}/{lease}", store, options, signals or self.loads, 60
+        )
         self.controller, self.platform = self.enter_context(made)
 
     def step(self, steps=1, **loads):
@@ -210,14 +238,16 @@ class Process(ExitStack):
 
 
 class Proxy(ThreadingHTTPServer):
-    """Stands before an API server. `before` may answer a request itself; `after` runs once it has been passed on."""
+    """Before an API server. `before` may answer a request itself; `after` follows the server's answer."""
 
     def __init__(self, cluster, folder):
         super().__init__(("127.0.0.1", 0), _Relay)
         tls = ssl.create_default_context(cafile=cluster.pki / "ca.crt")
         tls.load_cert_chain(cluster.pki / "admin.crt", cluster.pki / "admin.key")
         limits = httpx.Limits(max_connections=None)
-        self.client = httpx.Client(base_url=cluster.server, verify=tls, trust_env=False, timeout=90, limits=limits)
+        self.client = httpx.Client(
+            base_url=cluster.server, verify=tls, trust_env=False, timeout=90, limits=limits
+        )
         self.before = self.after = lambda method, path: None
         self.requests, self.watches = [], []
         self.kubeconfig = folder / f"kubeconfig-{self.server_port}"
