@@ -100,6 +100,11 @@ class Lab:
         threading.Thread(target=self._relay, args=(listener, (host, port)), daemon=True).start()
         return listener.getsockname()[1]
 
+    def join(self):
+        """Move this thread alone, and whatever it starts, to the private network."""
+        with Path(f"/proc/{self.pid('net')}/ns/net").open() as network:
+            assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+
     def _enter(self):
         return ["nsenter", "-t", self.pid("net"), "-n"] if self.private else []
 
@@ -111,8 +116,7 @@ class Lab:
         return done.stdout
 
     def _relay(self, listener, address):
-        with Path(f"/proc/{self.pid('net')}/ns/net").open() as network:
-            assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0  # moves this thread only
+        self.join()
         with suppress(OSError):
             while True:
                 threading.Thread(target=_join, args=(listener.accept()[0], address), daemon=True).start()
