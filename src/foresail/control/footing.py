@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from foresail.control.capacity import Learned, capacity_of, learn
-from foresail.control.journal import decide, decider_for, replay
+from foresail.control.journal import decide, decider_for, fits, replay
 from foresail.control.logs import log
 from foresail.control.protocols import UnavailableError, Workload
 from foresail.control.tools import Tools
@@ -70,7 +70,8 @@ def resume(name: str, recipe: Recipe, tools: Tools, now: float, *, cached: bool)
     decider = _shared_decider(json.dumps(recipe.settings, sort_keys=True), step)
     try:
         last = next(journal.checkpoints(name), None) if cached else None
-        if last and (last.version, last.step, Recipe(last.settings, last.series)) == (VERSION, step, recipe):
+        made_for = last and (last.version, last.step, Recipe(last.settings, last.series))
+        if last and made_for == (VERSION, step, recipe) and fits(last.state, decider):
             state, different = replay(decider, last.state, journal.run(last))
             if not different and -step <= now - state["next"][0] <= FRESH:
                 return Footing(decider, state, last.time, last.warm, last.learned)

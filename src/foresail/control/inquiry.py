@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from foresail.control.footing import VERSION
-from foresail.control.journal import Entry, Journal, decider_for, replay
+from foresail.control.journal import Entry, Journal, decider_for, fits, replay
 from foresail.model.errors import InputError, suggest
 from foresail.model.history import History
 from foresail.model.status import Audit, Change, Overview
@@ -73,12 +73,11 @@ def audit(journal: Journal, wanted: str | None = None) -> list[Audit]:
 def _audit(journal: Journal, name: str) -> Audit:
     entries, replayed, different = journal.entries(name), 0, 0
     for checkpoint in journal.checkpoints(name):
-        if checkpoint.version == VERSION:
-            run, decider = journal.run(checkpoint), decider_for(checkpoint.settings, checkpoint.step)
-            replayed, different = (
-                replayed + len(run),
-                different + len(replay(decider, checkpoint.state, run)[1]),
-            )
+        decider = decider_for(checkpoint.settings, checkpoint.step) if checkpoint.version == VERSION else None
+        if decider and fits(checkpoint.state, decider):
+            run = journal.run(checkpoint)
+            replayed += len(run)
+            different += len(replay(decider, checkpoint.state, run)[1])
     changes = [
         Change(now.time, before.replicas, now.replicas, now.reason or "", "actual" not in now.row)
         for before, now in pairwise(entries)

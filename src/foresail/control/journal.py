@@ -10,7 +10,7 @@ import math
 import sqlite3
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,20 +87,47 @@ def decider_for(settings: Tree, step: float) -> Decider:
 
 
 def decide(decider: Decider, state: State, time: float, row: Mapping[str, float]) -> tuple[State, Decisions]:
-    """One live step. The loop and the replay of its journal both come through here."""
-    unknown = dict.fromkeys(("load", "capacity", *decider.scaler.policy.columns), math.nan)
-    columns = {name: np.array([value]) for name, value in (unknown | dict(row)).items()}
+    """One live step."""
+    columns = {name: np.array([row.get(name, math.nan)]) for name in {*_needed(decider), *row}}
     return decider.advance(state, History("", time, decider.scaler.context.step, columns))
 
 
 def replay(decider: Decider, state: State, entries: Sequence[Entry]) -> tuple[State, list[Entry]]:
     """The state after these entries, and those of them that come out differently now."""
-    different = []
+    if not entries:
+        return state, []
+    step = decider.scaler.context.step
+    block = timeline(entries, entries[0].time, entries[-1].time + step, step, _needed(decider))
+    state, decisions = decider.advance(state, block)
+    counts = decisions.replicas
+    return state, [one for one in entries if counts[int((one.time - block.start) // step)] != one.replicas]
+
+
+def fits(state: State, decider: Decider) -> bool:
+    """Compiled code checks no bounds, so it must never be given a state that other code laid out."""
+    fresh = decider.start()
+    # An array that starts empty is one that grows.
+    return state.keys() == fresh.keys() and all(
+        state[name].dtype == new.dtype and (not new.size or state[name].shape == new.shape)
+        for name, new in fresh.items()
+    )
+
+
+def timeline(
+    entries: Sequence[Entry], start: float, end: float, step: float, names: Iterable[str]
+) -> History:
+    """Their rows on a grid, with at least the named columns. A step without an entry is unknown."""
+    every = set(names).union(*(one.row for one in entries))
+    columns = {name: np.full(round((end - start) / step), np.nan) for name in every}
     for entry in entries:
-        state, decisions = decide(decider, state, entry.time, entry.row)
-        if decisions.replicas[0] != entry.replicas:
-            different.append(entry)
-    return state, different
+        place = int((entry.time - start) // step)
+        for name, value in entry.row.items():
+            columns[name][place] = value
+    return History(entries[0].workload, start, step, columns)
+
+
+def _needed(decider: Decider) -> tuple[str, ...]:
+    return "load", "capacity", *decider.scaler.policy.columns
 
 
 @dataclass(frozen=True)
@@ -141,11 +168,7 @@ class Journal:
         if not entries:
             return None
         first = end - step * math.ceil((end - entries[0].time) / step)
-        names = {"load", "ready", "actual"}.union(*(one.row for one in entries))
-        columns = {name: np.full(round((end - first) / step), np.nan) for name in names}
-        for entry in entries:
-            for name, value in entry.row.items():
-                columns[name][int((entry.time - first) // step)] = value
+        columns = dict(timeline(entries, first, end, step, ("load", "ready", "actual")).columns)
         columns["replicas"] = np.fmax(columns.pop("ready"), columns.pop("actual"))
         columns.pop("capacity", None)  # it was a conclusion, and must not come back as evidence
         return History(workload, first, step, columns)

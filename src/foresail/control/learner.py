@@ -40,6 +40,7 @@ class Learner:
         self._read_at = now + RELEARN if footing.warm else now
         self._run = self._position = self._replicas = 0
         self._checkpoint_at = now
+        self._remarks = ""
 
     @property
     def due(self) -> float:
@@ -49,8 +50,7 @@ class Learner:
     @property
     def condition(self) -> Condition:
         if self.footing.warm:
-            remarks = self.footing.decider.scaler.policy.remarks(self.footing.state)
-            return Condition("Warm", True, "HistoryRead", " ".join(remarks))
+            return Condition("Warm", True, "HistoryRead", self._remarks)
         if self._failure:
             why = f"Nothing is removed until history can be read: {self._failure}"
             return Condition("Warm", False, "HistoryUnavailable", why)
@@ -113,5 +113,8 @@ class Learner:
         # Each workload has its own phase, so that a fleet's checkpoints do not all come at once.
         self._checkpoint_at = now + RUN - (now + zlib.crc32(self._name.encode())) % RUN
         recipe, footing = self._recipe, self.footing
+        # They quote the length of history, so at every step they would keep the status changing.
+        remarks = footing.decider.scaler.policy.remarks(footing.state)
+        self._remarks = " ".join(f"{one[:1].upper()}{one[1:]}." for one in remarks)
         about = VERSION, recipe.settings, self._tools.options.step, footing.warm, footing.learned
         self._tools.store.add(Checkpoint(self._name, now, recipe.series, self._run, *about, footing.state))

@@ -1,7 +1,6 @@
 """Signals from Prometheus: each workload's own queries and, on Kubernetes, its pods' CPU."""
 
 import functools
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from foresail.control.probing import LONGEST_WAIT
 from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
 from foresail.control.spec import LOAD
 from foresail.model.history import Floats, History
-from foresail.model.units import MINUTE, format_duration
+from foresail.model.units import HOUR, MINUTE, format_duration
 from foresail.sources.capacity import in_units_of
 from foresail.sources.prometheus.client import Client
 from foresail.sources.prometheus.promql import CONTAINERS, Scope, duration, one_of, quoted
@@ -22,6 +21,8 @@ from foresail.sources.selection import Selection
 from foresail.sources.source import MissingColumnError
 
 WINDOW = 2 * MINUTE
+LOOKBACK = 6 * HOUR
+"""How far back a new process looks for a sign that this Prometheus scrapes at all."""
 
 
 class PrometheusSignals:
@@ -31,6 +32,7 @@ class PrometheusSignals:
         self._source, self._window, self._pods = source, window, pods
         self._scope = Scope.parse(source.match)
         self._client = Client(source.access, timeout=LONGEST_WAIT, retries=0)
+        self._scrapes = False
 
     def close(self) -> None:
         self._client.close()
@@ -42,13 +44,16 @@ class PrometheusSignals:
         for workload in workloads:
             for name, query in workload.spec.signals.feeds:
                 (asking[query] if query else on_cpu[workload.spec.signals.container]).append((workload, name))
+        when = functools.cache(lambda: self._newest_scrape(now))
         for container, feeds in on_cpu.items() if self._pods else ():
-            yield Probe((CPU, container), _names(feeds), functools.partial(self._cpu, container, feeds, now))
-        lag = functools.cache(lambda: self._lag(now))
+            yield Probe((CPU, container), _names(feeds), functools.partial(self._cpu, container, feeds, when))
         for text, feeds in asking.items():
-            yield Probe(text, _names(feeds), functools.partial(self._ask, text, feeds, lag, now))
+            yield Probe(text, _names(feeds), functools.partial(self._ask, text, feeds, when))
 
-    def _cpu(self, container: str | None, feeds: list[tuple[Workload, str]], now: float) -> Iterator[Sample]:
+    def _cpu(
+        self, container: str | None, feeds: list[tuple[Workload, str]], when: Callable[[], float]
+    ) -> Iterator[Sample]:
+        now = when()
         matchers = [one_of("namespace", {workload.namespace for workload, _ in feeds})]
         series = self._scope.select(CPU, *CONTAINERS, *matchers, *_only(container))
         rates = f"rate({series}[{duration(round(1000 * self._window))}])"
@@ -66,25 +71,28 @@ class PrometheusSignals:
                     cores[workload.namespace].pop(replica.name, None)
             yield Sample(workload.name, name, cores[workload.namespace], self._window)
 
-    def _lag(self, now: float) -> float:
-        """The age of the newest scrape. NaN if there is none, as in a store that is only written to."""
-        found = self._client.instant(f"time() - max(timestamp({self._scope.select('up')}))", now)
-        return found[0].value if found else math.nan
+    def _newest_scrape(self, now: float) -> float:
+        """The time to ask about. Past it, rates fade and `or vector(0)` answers, as if the load had gone."""
+        up, oldest = self._scope.select("up"), self._window / 2
+        found = self._client.instant(f"max(timestamp({up}))", now)
+        earlier = f"count(last_over_time({up}[{duration(1000 * LOOKBACK)}]))"
+        if not (found or self._scrapes or self._client.instant(earlier, now)):
+            return now  # a store that is only written to
+        self._scrapes = True
+        if not found or now - found[0].value > oldest:
+            raise UnavailableError(f"Prometheus has scraped nothing in the last {format_duration(oldest)}")
+        return min(found[0].value, now)
 
     def _ask(
-        self, query: str, feeds: list[tuple[Workload, str]], lag: Callable[[], float], now: float
+        self, query: str, feeds: list[tuple[Workload, str]], when: Callable[[], float]
     ) -> Iterator[Sample]:
-        if lag() > self._window / 2:
-            raise UnavailableError(
-                f"Prometheus has scraped nothing for over {format_duration(self._window / 2)}"
-            )
-        found = self._client.instant(self._scope.fill(query), now)
+        found = self._client.instant(self._scope.fill(query), when())
         _at_most_one(len(found))
         for workload, name in feeds:
             signals = workload.spec.signals
             if found:
                 yield Sample(workload.name, name, found[0].value)
-            elif signals.empty_as_zero and not math.isnan(lag()) and (name, query) in signals.loads:
+            elif signals.empty_as_zero and self._scrapes and (name, query) in signals.loads:
                 yield Sample(workload.name, name, 0.0)
 
     def history(self, workload: Workload, start: float, end: float, step: float) -> History | None:

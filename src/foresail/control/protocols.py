@@ -79,6 +79,8 @@ class Workload:
     """Settings that the platform knows of, such as an HPA's bounds. Whatever the user sets wins."""
     writers: str = ""
     """Who else has written the field that foresail writes, if the platform says."""
+    written_last: bool = False
+    """Whether the platform shows that what is in force is foresail's own write."""
     published: Status | None = None
     """What `Platform.publish` last stored, from this process or an earlier leader."""
 

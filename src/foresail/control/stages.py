@@ -142,6 +142,8 @@ def notice(memory: Memory, workload: Workload, now: float) -> Memory:
         return replace(memory, known=in_force)
     if in_force == memory.known:
         return replace(memory, reversals=0) if memory.reversals and ours and not young else memory
+    if workload.written_last:  # its answer was lost, or its leader died before recording it
+        return replace(memory, known=in_force, written=now)
     reversals = memory.reversals + 1 if ours and young else 0
     raised = in_force.replicas > memory.known.replicas
     return Memory(in_force, memory.written, now, raised, reversals, workload.writers)

@@ -32,6 +32,7 @@ class Store:
         """Why the last write failed, if it did."""
         self._path, self._limit = folder / FILE, limit
         self._db: sqlite3.Connection | None = None
+        self._checked = False
         self._waiting: queue.Queue[Entry | Checkpoint | None] = queue.Queue(_WAITING)
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -101,7 +102,8 @@ class Store:
         db = self._db = sqlite3.connect(self._path, check_same_thread=False)
         try:
             found = db.execute("PRAGMA user_version").fetchone()[0]
-            sound = db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
+            # It reads the whole file, and a full disk brings every batch here.
+            self._checked = sound = self._checked or db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
         except sqlite3.DatabaseError as error:
             if not _is_broken(error):
                 raise

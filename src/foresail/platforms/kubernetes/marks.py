@@ -22,9 +22,12 @@ def is_paused(thing: Object, annotation: str = PAUSED) -> bool:
 
 def writers_of(thing: Object, *fields: str) -> str:
     """The other managers of these fields of the spec."""
-    managers = {
+    return ", ".join(sorted(managers_of(thing, *fields) - {MANAGER, ""}))
+
+
+def managers_of(thing: Object, *fields: str) -> set[str]:
+    return {
         one.get("manager", "")
         for one in thing["metadata"].get("managedFields", ())
         if any(f"f:{field}" in one.get("fieldsV1", {}).get("f:spec", ()) for field in fields)
     }
-    return ", ".join(sorted(managers - {MANAGER, ""}))

@@ -107,8 +107,7 @@ class Kubernetes:
 
     def claim(self, autoscaler: Autoscaler, fields: Object) -> None:
         """Write to its status. Of two controllers that both find it unclaimed, only one succeeds."""
-        if not self.role.leading:
-            raise OutdatedError("This controller no longer leads.")
+        self._check_lead()
         if autoscaler.controller not in ("", self.lease.name):
             raise OutdatedError(f"The controller {autoscaler.controller} has claimed it.")
         claim, version = (
@@ -116,6 +115,11 @@ class Kubernetes:
         )
         if status := fields | claim:
             self.autoscalers.note(self.api.patch(autoscaler.path("status"), {"status": status}, version))
+
+    def _check_lead(self) -> None:
+        """Just before each write, since a slow read on the way to it can outlast the Lease."""
+        if not self.role.leading:
+            raise OutdatedError("This controller no longer leads.")
 
     def _keep(self, thing: Object) -> Autoscaler:
         autoscaler = Autoscaler.of(thing)
@@ -168,6 +172,7 @@ class Kubernetes:
             changing=target.rolling or any(pod.resizing for pod in selected),
             paused=one.paused or target.paused or workload.paused,
             writers=workload.writers if owners else target.writers,
+            written_last=owners[0].written_last if owners else target.written_last,
         )
 
     def _apply(self, workload: Workload, order: Order) -> None:
@@ -186,13 +191,14 @@ class Kubernetes:
         if owners:
             self._steer(owners[0], workload, order)
         else:
-            self.targets.scale(autoscaler.target, workload.current, order.replicas)
+            self.targets.scale(autoscaler.target, workload.current, order.replicas, self._check_lead)
 
     def _steer(self, seen: Steerable, workload: Workload, order: Order) -> None:
         owner, signals = Steerable.of(seen.kind, self.api.get(seen.path)), workload.spec.signals
         if owner.as_owner(signals) != workload.owner:
             raise OutdatedError(f"{owner.title} was edited meanwhile.")
         patch = owner.steer(order, signals, self.lease.name)
+        self._check_lead()
         self.steerables[owner.kind].note(self.api.patch(owner.path, patch, owner.version))
 
 

@@ -116,6 +116,12 @@ class Steerable:
                     names.add(knob.name)
         return knobs
 
+    @property
+    def written_last(self) -> bool:
+        """Whether its minimum, and all else that foresail moved, stands as the annotation says."""
+        moved = {name: one.set for name, one in self.originals.fields.items()} if self.originals else {}
+        return MINIMUM in moved and all(moved.get(knob.name, knob.value) == knob.value for knob in self.knobs)
+
     def original(self, knob: Knob) -> Any:
         moved = self.originals.fields.get(knob.name) if self.originals else None
         return moved.original if moved and moved.set == knob.value else knob.value

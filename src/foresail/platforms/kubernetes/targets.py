@@ -1,14 +1,24 @@
 """Whatever has a scale subresource. Each kind is watched from the moment that an Autoscaler names it."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from foresail.control.protocols import OutdatedError
 from foresail.model.cluster_rules import NOTHING, Selector
-from foresail.platforms.kubernetes.api import Api, ApiError, Object, Resource, group_path, key_of, version_of
+from foresail.platforms.kubernetes.api import (
+    MANAGER,
+    Api,
+    ApiError,
+    Object,
+    Resource,
+    group_path,
+    key_of,
+    version_of,
+)
 from foresail.platforms.kubernetes.informer import Informer
-from foresail.platforms.kubernetes.marks import is_paused, writers_of
+from foresail.platforms.kubernetes.marks import is_paused, managers_of, writers_of
 from foresail.sources.cluster.fields import Field
 from foresail.sources.cluster.rules import label_selector
 from foresail.sources.selection import parse_selector
@@ -35,6 +45,7 @@ class Target:
     rolling: bool
     paused: bool
     writers: str
+    written_last: bool
 
 
 class Targets:
@@ -57,13 +68,17 @@ class Targets:
                 )
             return self._informers[kind]
 
-    def scale(self, reference: Reference, before: int, after: int) -> None:
-        """The write goes through only if nothing has changed since the count was seen to be `before`."""
+    def scale(self, reference: Reference, before: int, after: int, check: Callable[[], None]) -> None:
+        """The write goes through only if nothing has changed since the count was seen to be `before`.
+
+        `check` runs last of all, and stops the write by raising.
+        """
         resource = self._resources[reference.api_version, reference.kind]
         path = resource.path(reference.namespace, reference.name, "scale")
         scale = self._api.get(path)
         if (count := scale["spec"].get("replicas", 0)) != before:
             raise OutdatedError(f"The count has become {count} meanwhile.")
+        check()
         scale = self._api.patch(path, {"spec": {"replicas": after}}, version_of(scale))
         informer = self.informer(reference)
         if target := informer.get(key_of(scale)):
@@ -83,19 +98,15 @@ class Targets:
             selector = label_selector(Field(thing["spec"]["selector"], "selector"))
         else:
             count, selector = self._ask_scale(self._resources[kind].path(*key_of(thing), "scale"))
-        return Target(
-            count, selector, _is_rolling(kind[1], thing), is_paused(thing), writers_of(thing, "replicas")
-        )
+        writers, ours = writers_of(thing, "replicas"), managers_of(thing, "replicas") == {MANAGER}
+        return Target(count, selector, _is_rolling(kind[1], thing), is_paused(thing), writers, ours)
 
     def _ask_scale(self, path: str) -> tuple[int, Selector]:
         """Other kinds keep their count and selector where they like."""
         try:
             scale = self._api.get(path)
         except ApiError as error:
-            if error.status not in (
-                404,
-                500,
-            ):  # just deleted, or without a count; the others of its kind go on
+            if error.status not in (404, 500):  # just deleted, or without a count; the rest of its kind go on
                 raise
             return 0, NOTHING
         text = scale.get("status", {}).get("selector")
