@@ -1,6 +1,5 @@
 """The controller against a real API server, Deployment controller and HPA controller."""
 
-import json
 from contextlib import ExitStack
 
 import pytest
@@ -401,12 +400,7 @@ def test_410_within_a_watch_lists_again_and_forgets_what_was_deleted(room, start
         lambda: control.sees("old") and any("/autoscalers" in one.path for one in proxy.watches), web=0.15
     )
     proxy.before = lambda method, path: (410, b"{}") if "/autoscalers?" in path else None
-    expired = {
-        "type": "ERROR",
-        "object": {"kind": "Status", "code": 410, "message": "too old resource version"},
-    }
-    for watch in proxy.watches[:]:
-        watch.wfile.write(json.dumps(expired).encode() + b"\n")
+    proxy.expire_watches()
     control.until(lambda: control.controller.trouble)
     room.delete("Autoscaler", "old")
     proxy.before = lambda *_: None

@@ -11,6 +11,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
@@ -204,10 +205,10 @@ class Stepped(ExitStack):
 class Process(ExitStack):
     """`foresail run`, as users start it."""
 
-    def __init__(self, kubeconfig, folder, *options):
+    def __init__(self, kubeconfig, folder, *options, state=None):
         super().__init__()
         folder.mkdir(exist_ok=True)
-        self.state, self._log = folder / "state", folder / "log"
+        self.state, self._log = state or folder / "state", folder / "log"
         command = [sys.executable, "-m", "foresail", "run", "--kubeconfig", kubeconfig, "--state", self.state]
         self.process = subprocess.Popen(
             [*map(str, command), "--listen", "127.0.0.1:0", *map(str, options)],
@@ -232,9 +233,18 @@ class Process(ExitStack):
         lines = (line.rpartition(" ") for line in self.get("metrics").text.splitlines())
         return next((float(value) for key, _, value in lines if key == name), None)
 
+    def statuses(self):
+        return {one["workload"].partition("/")[2]: one for one in self.get("status.json").json()["statuses"]}
+
     def end(self, number=signal.SIGTERM):
         self.process.send_signal(number)
         return self.process.wait(60)
+
+
+class Write(NamedTuple):
+    time: float
+    path: str
+    body: dict
 
 
 class Proxy(ThreadingHTTPServer):
@@ -249,7 +259,7 @@ class Proxy(ThreadingHTTPServer):
             base_url=cluster.server, verify=tls, trust_env=False, timeout=90, limits=limits
         )
         self.before = self.after = lambda method, path: None
-        self.requests, self.watches = [], []
+        self.requests, self.watches, self.accepted = [], [], []
         self.kubeconfig = folder / f"kubeconfig-{self.server_port}"
         config = {
             "clusters": [{"name": "proxy", "cluster": {"server": f"http://127.0.0.1:{self.server_port}"}}],
@@ -267,6 +277,14 @@ class Proxy(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         """Clients that are killed, and watches that are cut, are the point."""
 
+    def expire_watches(self):
+        """End each watch as the API server does once its version has been compacted away."""
+        expired = {"kind": "Status", "code": 410, "message": "too old resource version"}
+        watches, self.watches = self.watches, []
+        for watch in watches:
+            with suppress(OSError, ValueError):
+                watch.wfile.write(json.dumps({"type": "ERROR", "object": expired}).encode() + b"\n")
+
     @property
     def writes(self):
         """All but a Lease's renewal."""
@@ -281,6 +299,8 @@ class _Relay(BaseHTTPRequestHandler):
             return self._reply(answer[0], [answer[1]])
         headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
         with proxy.client.stream(self.command, self.path, content=body, headers=headers) as response:
+            if body and response.is_success:
+                proxy.accepted.append(Write(time.time(), self.path.partition("?")[0], json.loads(body)))
             proxy.after(self.command, self.path)
             if "watch=1" in self.path:
                 proxy.watches.append(self)

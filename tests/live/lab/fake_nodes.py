@@ -2,7 +2,8 @@
 
 Plays the kubelet for every Node of the control plane on PORT: keeps it Ready, marks its pods Ready,
 acknowledges resizes and finishes deletions. It also serves metrics.k8s.io to the real HPA controller,
-on PORT + 5. A container's CPU use is the number of millicores in STATE_DIR/cpu_millis.
+on PORT + 5. A container's CPU use is the number of millicores in STATE_DIR/cpu_millis, or in
+STATE_DIR/cpu_millis.NAMESPACE.APP for pods with that `app` label.
 A pod with the annotation `lab/unmanaged` is left alone, so that a test can write its status.
 """
 
@@ -11,6 +12,8 @@ import ssl
 import sys
 import threading
 import time
+from contextlib import suppress
+from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
@@ -59,7 +62,11 @@ class Metrics(BaseHTTPRequestHandler):
 
 
 def usage_of(pod):
-    usage = {"cpu": (STATE / "cpu_millis").read_text().strip() + "m", "memory": "32Mi"}
+    own = STATE / f"cpu_millis.{pod['metadata']['namespace']}.{pod['metadata'].get('labels', {}).get('app')}"
+    usage = {
+        "cpu": (own if own.exists() else STATE / "cpu_millis").read_text().strip() + "m",
+        "memory": "32Mi",
+    }
     return {
         "metadata": {key: pod["metadata"].get(key) for key in ("name", "namespace", "labels")},
         "timestamp": now(),
@@ -126,8 +133,9 @@ def running(pod):
 if __name__ == "__main__":
     serve_metrics()
     for turn in count():
-        for node in api("GET", "/api/v1/nodes")["items"]:
-            play_node(node, heartbeat_due=turn % 20 == 0)
-        for pod in api("GET", "/api/v1/pods?fieldSelector=spec.nodeName!=")["items"]:
-            play_pod(pod)
+        with suppress(OSError, HTTPException):  # a test may restart the API server
+            for node in api("GET", "/api/v1/nodes")["items"]:
+                play_node(node, heartbeat_due=turn % 20 == 0)
+            for pod in api("GET", "/api/v1/pods?fieldSelector=spec.nodeName!=")["items"]:
+                play_pod(pod)
         time.sleep(0.5)

@@ -1,0 +1,117 @@
+"""Load for a real Prometheus to scrape, and real ways for what a controller depends on to fail."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from foresail.control.http import Response, Server
+
+from .services import answers, eventually
+
+
+class Traffic(Server):
+    """Exports `requests_total` for each app, rising at the rate that was last set."""
+
+    def __init__(self):
+        self._apps, self._lock = {}, threading.Lock()
+        super().__init__("127.0.0.1:0", {"GET /metrics": self._export})
+
+    def set(self, **rates):
+        with self._lock:
+            now = time.time()
+            self._apps |= {app: (now, self._total(app, now), rate) for app, rate in rates.items()}
+
+    @staticmethod
+    def query(app, seconds):
+        """As users often write it, so that it answers 0 when nothing is scraped."""
+        return f'sum(rate(requests_total{{app="{app}"}}[{seconds}s])) or vector(0)'
+
+    def _total(self, app, now):
+        since, total, rate = self._apps.get(app, (now, 0, 0))
+        return total + rate * (now - since)
+
+    def _export(self, _):
+        with self._lock:
+            lines = (f'requests_total{{app="{app}"}} {self._total(app, time.time())}\n' for app in self._apps)
+            return Response("".join(lines).encode(), "text/plain; version=0.0.4")
+
+
+@contextmanager
+def killed(lab, name, url):
+    """One of the lab's servers is killed, and afterwards started again as it was."""
+    process = Path(f"/proc/{lab.pid(name)}")
+    command = (process / "cmdline").read_text().split("\0")[:-1]
+    os.kill(lab.pid(name), signal.SIGKILL)
+    eventually(lambda: not answers(url))
+    try:
+        yield
+    finally:
+        (lab.state / "pids" / name).unlink()
+        lab.start(name, *command)
+        eventually(lambda: answers(url), 120)
+
+
+@contextmanager
+def frozen(pid):
+    """The process accepts connections and never answers."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextmanager
+def not_scraping(lab):
+    """Prometheus answers queries, and its samples grow old."""
+
+    def configure(text):
+        config.write_text(text)
+        os.kill(lab.pid("prometheus"), signal.SIGHUP)
+
+    config = lab.state / "prometheus.yml"
+    usual = config.read_text()
+    configure(json.dumps({"scrape_configs": []}))
+    try:
+        yield
+    finally:
+        configure(usual)
+
+
+@contextmanager
+def answering(proxy, status, matches=lambda method, path: True):
+    """The proxy refuses these requests in the API server's place."""
+    proxy.before = lambda method, path: (status, b"{}") if matches(method, path) else None
+    try:
+        yield
+    finally:
+        proxy.before = lambda method, path: None
+
+
+@contextmanager
+def small_disk(folder, size="16m"):
+    """A file system of its own, which `full` can fill."""
+    folder.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def full(disk):
+    assert disk.is_mount()
+    ballast = disk / "ballast"
+    with suppress(OSError), ballast.open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(2**16))
+    try:
+        yield
+    finally:
+        ballast.unlink()
