@@ -19,6 +19,7 @@ def pytest_collection_modifyitems(items):
 def _nothing_of_the_users(monkeypatch, tmp_path):
     """A test must never reach the cluster, or fill the cache, of whoever runs it."""
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-docker.sock")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
@@ -61,6 +62,6 @@ def kubelets_prometheus(kubelets):
 
 @pytest.fixture(scope="session")
 def swarm():
-    """A Swarm of two real engines."""
+    """A Swarm of three real engines."""
     with services.Lab() as lab:
-        yield services.swarm(lab, 2)
+        yield services.swarm(lab, 3)

@@ -3,7 +3,7 @@
 # Installs the services that the live tests run against, unless they are there. Needs root and Debian.
 set -euo pipefail
 TOOLS=${FORESAIL_LAB:-/opt/foresail-lab}
-DEBIAN=(busybox-static containerd containernetworking-plugins curl docker.io iproute2 iptables openssl
+DEBIAN=(busybox-static containerd containernetworking-plugins curl docker.io iproute2 iptables nginx-light openssl
   procps prometheus python3 runc victoria-metrics)
 CONDA=(etcd kubernetes-{server,client,node}=1.34.3 kubernetes-helm kustomize)
 
