@@ -4,8 +4,7 @@ import json
 import logging
 import sys
 
-from foresail.control.protocols import UnavailableError
-from foresail.model.errors import InputError
+from foresail.model.errors import InputError, UnavailableError
 from foresail.model.status import format_time
 
 _LOGGER = logging.getLogger("foresail")

@@ -6,13 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from foresail.control.spec import Spec
+from foresail.model.errors import UnavailableError as UnavailableError
 from foresail.model.history import History
 from foresail.model.status import Condition, Order, Status
 from foresail.settings import Tree
-
-
-class UnavailableError(Exception):
-    """A service failed or refused. The message is shown to users, so it holds no credential."""
 
 
 class OutdatedError(UnavailableError):

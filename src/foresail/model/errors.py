@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Input that cannot be used. The message gives the cause, the place and the next step."""
+
+
+class UnavailableError(Exception):
+    """A service failed or refused. The message is shown to users, so it holds no credential."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
