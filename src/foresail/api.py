@@ -4,7 +4,8 @@ from foresail.decide import Decider
 from foresail.jobs.export import Export, export
 from foresail.jobs.forecast import Forecast, forecast
 from foresail.jobs.forecast_training import train_tcn
-from foresail.jobs.pack import PackResult, pack
+from foresail.jobs.pack import pack
+from foresail.jobs.pack_result import PackResult
 from foresail.jobs.pack_usage import UsagePlan, pack_usage
 from foresail.jobs.parallel import on_dask
 from foresail.jobs.plan import ClusterPlan, plan
