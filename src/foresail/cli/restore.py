@@ -16,6 +16,9 @@ def restore(
             metavar="TIME", help="As a watchdog: only where the controller's Lease is this old, such as 5m."
         ),
     ] = None,
+    lease: Annotated[
+        str | None, typer.Option(metavar="[NAMESPACE/]NAME", help="Only what this controller steered.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -23,7 +26,8 @@ def restore(
 ) -> None:
     """Give steered HPAs and ScaledObjects their own settings back, and pause whoever steers them."""
     from foresail.platforms.kubernetes.api import Api
-    from foresail.platforms.kubernetes.assembly import answering, checked_names
+    from foresail.platforms.kubernetes.assembly import answering, checked_names, lease_name
+    from foresail.platforms.kubernetes.lease import Scope
     from foresail.platforms.kubernetes.marks import PAUSED
     from foresail.platforms.kubernetes.restore import restore as restore_all
     from foresail.report.terminal import printable
@@ -33,10 +37,11 @@ def restore(
         checked_names("--namespace", namespace),
     )
     with Api(kubeconfig, context) as api, answering():
-        done = restore_all(api, namespaces, age, dry_run=dry_run)
-    for lease in done.paused:
-        resume = "kubectl -n {} annotate lease {} ".format(*lease.split("/")) + f"{PAUSED}-"
-        print(f"{'Would pause' if dry_run else 'Paused'} all of the controller {lease}. To resume: {resume}")
+        only = None if lease is None else lease_name(api, Scope(), lease)
+        done = restore_all(api, namespaces, age, lease=only, dry_run=dry_run)
+    for name in done.paused:
+        resume = "kubectl -n {} annotate lease {} ".format(*name.split("/")) + f"{PAUSED}-"
+        print(f"{'Would pause' if dry_run else 'Paused'} all of the controller {name}. To resume: {resume}")
     for title in done.restored:
         print(f"{'Would restore' if dry_run else 'Restored'} {title}.")
     for failure in done.failed:

@@ -24,13 +24,21 @@ class Restoration:
 
 
 def restore(
-    api: Api, namespaces: tuple[str, ...] = (), stale: float | None = None, *, dry_run: bool = False
+    api: Api,
+    namespaces: tuple[str, ...] = (),
+    stale: float | None = None,
+    *,
+    lease: str | None = None,
+    dry_run: bool = False,
 ) -> Restoration:
-    """With `stale`, only what was steered by a controller that has been silent that long, or has let go."""
+    """With `stale`, only what was steered by a controller that has been silent that long, or has let go.
+
+    With `lease`, only what that controller steered.
+    """
     done, lease_of = Restoration(), functools.cache(lambda name: api.find(path_of(name)))
 
     def put_back(one: Steerable) -> bool:
-        if not one.originals:
+        if not one.originals or lease not in (None, one.originals.lease):
             return False
         name = one.originals.lease
         scope = attending(lease_of(name), one.namespace, *([] if stale is None else [stale]))
