@@ -6,7 +6,7 @@ from itertools import accumulate
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from foresail.model.node_usage import RUN_QUEUE, Identity, NodeUsage
+from foresail.model.node_usage import HISTOGRAM, Identity, NodeUsage
 
 _CONTAINER = (
     ("cpu_seconds", "cpu_seconds", "counter", "CPU time used."),
@@ -59,13 +59,13 @@ class UsageMetrics(Collector):
         return metric
 
     def _histogram(self) -> Metric:
-        metric = Metric(RUN_QUEUE, "How long a runnable thread waited for a CPU.", "histogram")
+        metric = Metric(HISTOGRAM, "How long a runnable thread waited for a CPU.", "histogram")
         bounds = [*map(str, self._usage.bounds), "+Inf"]
         for one in self._usage.containers:
             if one.waits:
                 labels = self._labels(one.identity)
                 for bound, count in zip(bounds, accumulate(one.waits.counts), strict=True):
-                    metric.add_sample(f"{RUN_QUEUE}_bucket", labels | {"le": bound}, count)
-                metric.add_sample(f"{RUN_QUEUE}_count", labels, sum(one.waits.counts))
-                metric.add_sample(f"{RUN_QUEUE}_sum", labels, one.waits.seconds)
+                    metric.add_sample(f"{HISTOGRAM}_bucket", labels | {"le": bound}, count)
+                metric.add_sample(f"{HISTOGRAM}_count", labels, sum(one.waits.counts))
+                metric.add_sample(f"{HISTOGRAM}_sum", labels, one.waits.seconds)
         return metric

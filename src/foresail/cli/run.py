@@ -35,6 +35,9 @@ def run(
     ] = None,
     lease_duration: Annotated[str, _option("TIME", "How long a standby waits for a silent leader.")] = "15s",
     prometheus: Annotated[str | None, _option("URL", "Signals and history.", "metrics.k8s.io")] = None,
+    agents: Annotated[
+        list[str] | None, _option("HOST:PORT", "Read the agents at every address of this name.", False)
+    ] = None,
     rate_window: Annotated[str, _option("TIME", "The span of a CPU rate: four scrapes or more.")] = "2m",
     match: Annotated[list[str] | None, _option("LABEL=VALUE", "Scope every query. May be repeated.")] = None,
     header: Annotated[list[str] | None, _option("'NAME: VALUE'", "Send this to Prometheus.")] = None,
@@ -53,6 +56,7 @@ def run(
     metrics_listen: Annotated[str | None, _option("HOST:PORT", "Metrics and health alone.")] = None,
 ) -> None:
     """Run the live controller. It only observes, until both --write and a workload's stage say more."""
+    from foresail.control.agents import AgentSignals
     from foresail.control.endpoints import registry_for
     from foresail.control.logs import log_to_stderr
     from foresail.control.prometheus import PrometheusSignals
@@ -87,11 +91,16 @@ def run(
             if isinstance(source, Prometheus)
             else None
         )
+        direct = (
+            stack.enter_context(closing(AgentSignals(agents, options.step, cpu=not signals)))
+            if agents
+            else None
+        )
         api = stack.enter_context(Api(kubeconfig, context))
         name = lease_name(api, scope, lease)
         store = stack.enter_context(closing(Store(state or _default_state(name), limit)))
         controller, _ = stack.enter_context(
-            kubernetes_controller(api, scope, name, store, options, signals, duration)
+            kubernetes_controller(api, scope, name, store, options, signals, duration, direct)
         )
         serve(controller, registry_for(controller), listen, metrics_listen)
 

@@ -22,6 +22,8 @@ def measured(
     request = f"The container {some(bare)} requests no CPU." if bare else ""
     if missing := [*measurement.missing, *(name for name in needed if name not in measurement.row)]:
         why = failures[0].rstrip(".") if failures else "the answer was empty or out of date"
+        if missing == ["run_queue"] and not (failures or workload.spec.signals.run_queue):
+            why = "it comes from foresail agent with eBPF, through --prometheus or --agents"
         message = f"No value for {some(missing)}, so nothing is removed: {why}."
         return Condition("Measured", False, "SignalMissing", message)
     if capacity.basis == "unknown":

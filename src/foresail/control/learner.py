@@ -114,7 +114,9 @@ class Learner:
         self._checkpoint_at = now + RUN - (now + zlib.crc32(self._name.encode())) % RUN
         recipe, footing = self._recipe, self.footing
         # They quote the length of history, so at every step they would keep the status changing.
-        remarks = footing.decider.scaler.policy.remarks(footing.state)
+        policy = footing.decider.scaler.policy
+        # Whether run-queue latency arrives is said afresh at every step, by another condition.
+        remarks = [] if "run_queue" in policy.columns else policy.remarks(footing.state)
         self._remarks = " ".join(f"{one[:1].upper()}{one[1:]}." for one in remarks)
         about = VERSION, recipe.settings, self._tools.options.step, footing.warm, footing.learned
         self._tools.store.add(Checkpoint(self._name, now, recipe.series, self._run, *about, footing.state))

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from foresail.control.lanes import Duty
 from foresail.control.logs import describe, log
@@ -13,6 +14,7 @@ from foresail.control.protocols import Platform, Signals, UnavailableError, Work
 from foresail.control.store import Store
 from foresail.control.tools import Options, Tools
 from foresail.control.tracker import Tracker
+from foresail.control.turns import in_turn
 from foresail.model.status import Overview
 from foresail.model.units import MINUTE
 
@@ -69,12 +71,16 @@ class Controller:
                 tracker.step_down()  # another may lead meanwhile, so its memory is read afresh afterwards
             return False
         self.track(workloads, now)
-        sound = [workload for workload in workloads if not workload.problem]
+        sound = [
+            replace(one, needs=needs) if (needs := self.trackers[one.name].needs) else one
+            for one in workloads
+            if not one.problem
+        ]
         readings = self._prober.gather(
             probe for one in self.tools.signals for probe in one.probes(sound, now)
         )
         role = platform.role
-        for workload in workloads:
+        for workload in in_turn(workloads, self.trackers, readings, now):
             self.trackers[workload.name].step(workload, readings[workload.name], role, now)
         self.trouble, self.stepped_at, self.seconds = "", time.time(), time.monotonic() - began
         self.steps += 1

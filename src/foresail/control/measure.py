@@ -60,7 +60,7 @@ def measure(
         "current": workload.current,
         "ready": sum(one.ready for one in workload.replicas),
         "unmeasured": cpu.unmeasured,
-        "partial": bool(missing),
+        "partial": bool(missing) or any(one.partial for one in readings.samples.values()),
         "held": workload.changing,
     }
     known = {name: float(value) for name, value in row.items() if not math.isnan(value)}

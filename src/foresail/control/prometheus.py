@@ -9,6 +9,7 @@ import numpy as np
 
 from foresail.control.probing import LONGEST_WAIT
 from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
+from foresail.control.run_queue import RUN_QUEUE, ask_prometheus, wants_run_queue
 from foresail.control.spec import LOAD
 from foresail.model.history import Floats, History
 from foresail.model.units import HOUR, MINUTE, format_duration
@@ -49,6 +50,9 @@ class PrometheusSignals:
             yield Probe((CPU, container), _names(feeds), functools.partial(self._cpu, container, feeds, when))
         for text, feeds in asking.items():
             yield Probe(text, _names(feeds), functools.partial(self._ask, text, feeds, when))
+        if steered := list(filter(wants_run_queue, workloads)):
+            asked = self._client, self._scope, "pod" if self._pods else "task", steered, self._window
+            yield Probe(RUN_QUEUE, [one.name for one in steered], lambda: ask_prometheus(*asked, when()))
 
     def _cpu(
         self, container: str | None, feeds: list[tuple[Workload, str]], when: Callable[[], float]

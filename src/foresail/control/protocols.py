@@ -80,6 +80,8 @@ class Workload:
     """Whether the platform shows that what is in force is foresail's own write."""
     published: Status | None = None
     """What `Platform.publish` last stored, from this process or an earlier leader."""
+    needs: Sequence[str] = ()
+    """The columns that its policy reads besides the load. The loop fills them in for `Signals.probes`."""
 
     @property
     def in_force(self) -> Order:
@@ -126,6 +128,8 @@ class Sample(NamedTuple):
     """One number or, for CPU, cores by replica. The mapping may hold other workloads' replicas too."""
     window: float = 0.0
     """The seconds over which it was averaged."""
+    partial: bool = False
+    """Whether part of what it should cover was not measured, so that nothing may be removed."""
 
 
 class Probe(NamedTuple):

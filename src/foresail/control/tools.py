@@ -30,6 +30,8 @@ class Lanes:
     warm: Lane = field(default_factory=lambda: Lane("warm", 2))
     slow: Lane = field(default_factory=lambda: Lane("slow", 2))
     write: Lane = field(default_factory=lambda: Lane("write", 8))
+    turns: Lane = field(default_factory=lambda: Lane("turns", 1))
+    """The writes of `pid`, which must reach the scheduler in the order in which they were decided."""
     publish: Lane = field(default_factory=lambda: Lane("publish", 2))
 
     @property

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -60,6 +61,14 @@ class Tracker:
         self._seen_at = self._acting_since = math.inf
 
     @property
+    def footing(self) -> Footing | None:
+        return learner.footing if (learner := self._learner) else None
+
+    @property
+    def needs(self) -> Sequence[str]:
+        return footing.decider.scaler.policy.columns if (footing := self.footing) else ()
+
+    @property
     def _busy(self) -> bool:
         return bool(self._stepping and not self._stepping.done())
 
@@ -90,7 +99,8 @@ class Tracker:
 
         if self._busy:
             return
-        if now < self._slow_until:
+        # pid is never slow for long, and the next in turn must see what it took.
+        if now < self._slow_until and not (self.status and self.status.policy == "pid"):
             self._stepping = self._tools.lanes.slow.submit(timed)
         else:
             timed()

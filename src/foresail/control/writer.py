@@ -73,7 +73,8 @@ class Writer:
             change = self._change = Change(
                 status.time, workload.in_force.replicas, order.replicas, status.reason, True
             )
-            self._write = self._tools.lanes.write.submit(lambda: self._apply(workload, order, change, status))
+            lane = self._tools.lanes.turns if status.policy == "pid" else self._tools.lanes.write
+            self._write = lane.submit(lambda: self._apply(workload, order, change, status))
         elif self._is_due(status) and (not self._publication or self._publication.done()):
             self._publication = self._tools.lanes.publish.submit(lambda: self._publish(workload))
 

@@ -13,7 +13,7 @@ WAIT_BOUNDS = tuple(
     )
 )
 """The upper bounds of the run-queue buckets. The edges of `pid`'s default band, 12 and 18 ms, are two."""
-RUN_QUEUE = "foresail_container_run_queue_seconds"
+HISTOGRAM = "foresail_container_run_queue_seconds"
 QUANTILE = 0.95
 
 

@@ -52,11 +52,13 @@ def kubernetes_controller(
     options: Options,
     prometheus: Signals | None = None,
     lease_duration: float = DURATION,
+    agents: Signals | None = None,
 ) -> Iterator[tuple[Controller, Kubernetes]]:
     """The watches start at once, and the Lease and upkeep with `Controller.run`."""
     stop = threading.Event()
     platform = Kubernetes(api, Lease(api, lease, scope, lease_duration), scope, stop)
-    controller = Controller(platform, [prometheus or MetricsApi(api)], store, options)
+    signals = [one for one in (prometheus, agents) if one] or [MetricsApi(api)]
+    controller = Controller(platform, signals, store, options)
 
     def lead() -> None:
         # A loop that is stuck or blind lets the Lease lapse, or no standby or watchdog would step in.
