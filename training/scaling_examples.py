@@ -11,6 +11,7 @@ from generated import DAY, Floats, generate
 from foresail.scale.auto.arithmetic import Record, squash
 from foresail.scale.auto.features import FEATURES, FIT, VIEW, describe
 from foresail.scale.auto.past import PAST, remember, start_past
+from foresail.scale.auto.rings import Ring, empty_rings
 
 LICENSED = ("crane", "servegen", "azure")
 """The sources whose terms let shipped weights learn from them."""
@@ -43,9 +44,9 @@ def examples(rng: np.random.Generator, count: int, traces: list[Trace], public_s
         past, view = np.zeros(1, PAST), np.zeros(1, VIEW)
         start_past(past, tick, lead)
         rows = np.empty((len(demand), COLUMNS), np.float32)
-        rows = rows[: _collect(past[0], view[0], demand, rng.random((len(demand), 2)), rows)][
-            : count - filled
-        ]
+        rows = rows[
+            : _collect(past[0], empty_rings(tick), view[0], demand, rng.random((len(demand), 2)), rows)
+        ][: count - filled]
         table[filled : filled + len(rows)] = rows
         filled += len(rows)
         if filled == count:
@@ -85,12 +86,12 @@ def _varied(rng: np.random.Generator, traces: list[Trace], tick: int) -> Floats:
 
 
 @numba.njit
-def _collect(past: Record, view: Record, demand: Floats, dice: Floats, rows: np.ndarray) -> int:
+def _collect(past: Record, rings: Ring, view: Record, demand: Floats, dice: Floats, rows: np.ndarray) -> int:
     """Surprises are what the tail is learned from, so they are kept more often and weigh less."""
     lead, count = past.lead, 0
     for t in range(len(demand) - lead):
-        remember(past, demand[t])
-        describe(past, view, not np.isnan(demand[t]))
+        remember(past, rings, demand[t])
+        describe(past, rings, view, not np.isnan(demand[t]))
         horizons = lead, 1 + int(dice[t, 0] * lead)
         row = rows[count]
         for i in range(2):

@@ -1,6 +1,7 @@
 """foresail's own policy: the fewest replicas that keep the risk.
 
-past      what is remembered of the load
+rings     the loads of the last week
+past      what else is remembered of the load
 features  that, as the network sees it
 outlook   the network's distribution of coming demand
 budget    the price of overload that spends the risk and no more
@@ -15,12 +16,14 @@ from foresail.model.history import Floats, History
 from foresail.model.units import DAY, MINUTE, format_duration, format_share
 from foresail.scale.auto import choice
 from foresail.scale.auto.budget import start_budget
-from foresail.scale.auto.choice import CHOOSER, CYCLES_NEEDED, FORECAST, JUMP, JUMP_ROOM, REACTIVE
+from foresail.scale.auto.choice import CHOOSER, FORECAST, JUMP, JUMP_ROOM, REACTIVE
 from foresail.scale.auto.network import shipped_network
-from foresail.scale.auto.outlook import EXPECTED, HIGHEST, LEVEL, LOOKOUT, OUTLOOK, SPREAD, look
+from foresail.scale.auto.outlook import DAYS_NEEDED, EXPECTED, HIGHEST, LEVEL, LOOKOUT, OUTLOOK, SPREAD, look
 from foresail.scale.auto.past import LONGEST_LEAD, start_past
+from foresail.scale.auto.rings import empty_rings
 from foresail.scale.policy import Context, Policy, State
 
+TICKS_A_STARTUP = 5
 OVERLOADS_NEEDED = 10
 """A history in which the risk allows fewer overloaded ticks than this cannot show that it is kept."""
 
@@ -31,8 +34,9 @@ class Auto(Policy):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        # Short rows are pooled into ticks, so that a week and a start-up both fit a state of fixed size.
-        self._rows = max(context.rows(MINUTE), math.ceil(context.lag / (LONGEST_LEAD - 1)))
+        # Rows far shorter than a start-up are pooled into ticks: nothing could follow their detail.
+        fine = min(context.rows(MINUTE), math.ceil(context.lag / TICKS_A_STARTUP))
+        self._rows = max(1, fine, math.ceil(context.lag / (LONGEST_LEAD - 1)))
         self._tick = self._rows * context.step
         self._lead = math.ceil(context.lag / self._rows) + 1
 
@@ -41,17 +45,18 @@ class Auto(Policy):
         lookout["rows"] = self._rows
         start_past(lookout["past"], self._tick, self._lead)
         chooser["least"], chooser["most"] = settings.min, settings.max or math.inf
-        start_budget(chooser["budget"], self.context.risk, DAY / self._tick, self._lead)
-        return {"lookout": lookout.view(np.uint8), "memory": chooser.view(np.float64)}
+        start_budget(chooser["budget"], self.context.risk, DAY / max(self._tick, MINUTE), self._lead)
+        rings = empty_rings(self._tick)
+        return {"lookout": lookout.view(np.uint8), "rings": rings, "memory": chooser.view(np.float64)}
 
     def prepare(self, state: State, block: History, demand: Floats) -> Floats:
         outlooks = np.zeros((len(demand), OUTLOOK))
         if "event" not in block and "events" not in block:
-            look(state["lookout"], shipped_network(), demand, outlooks)
+            look(state["lookout"], state["rings"], shipped_network(), demand, outlooks)
             return outlooks
         # An announced event is no lesson about ordinary days: learn without it, then put it back.
         now, coming = (_factor(block, column) for column in ("event", "events"))
-        look(state["lookout"], shipped_network(), demand / now, outlooks)
+        look(state["lookout"], state["rings"], shipped_network(), demand / now, outlooks)
         outlooks[:, [LEVEL, SPREAD, HIGHEST, EXPECTED]] *= (now * np.maximum(coming, 1))[:, None]
         return outlooks
 
@@ -73,13 +78,15 @@ class Auto(Policy):
         return f"{footing}there is no fresh forecast, so the count stays"
 
     def remarks(self, state: State) -> list[str]:
-        seen = int(state["lookout"].view(LOOKOUT)["past"]["known"][0]) * self._tick
+        lookout = state["lookout"].view(LOOKOUT)[0]
+        seen, cycle = int(lookout["past"]["known"]) * self._tick, lookout["picture"]["cycle"] * self._tick
         needed = OVERLOADS_NEEDED * self._tick / self.context.risk
         remarks = []
-        if seen < CYCLES_NEEDED * DAY:
+        if seen < DAYS_NEEDED * DAY:
+            meanwhile = f"follows a cycle of {format_duration(cycle)}" if cycle else "scales reactively"
             remarks.append(
-                f"{format_duration(seen)} is too little history, so it scales reactively: "
-                "two daily cycles are needed"
+                f"{format_duration(seen)} is too little history for a daily pattern: "
+                f"two daily cycles are needed, and meanwhile it {meanwhile}"
             )
         if seen < needed:
             remarks.append(

@@ -9,12 +9,11 @@ from foresail.model.history import Floats
 from foresail.scale.auto.arithmetic import Record, exp, part, squash
 from foresail.scale.auto.budget import BUDGET, spend
 from foresail.scale.auto.network import ARRIVAL, HORIZONS, MEANWHILE, PARTS
-from foresail.scale.auto.outlook import CENTRE, DAYS, EXPECTED, HIGHEST, LEVEL, SHARE, SLOPE, SPREAD
+from foresail.scale.auto.outlook import CENTRE, EXPECTED, HIGHEST, LEVEL, SHARE, SLOPE, SPREAD, UNGUIDED
 from foresail.scale.policy import Step
 
 FORECAST, JUMP, UNKNOWN, REACTIVE = 0, 1, 2, 4
 """Reasons. REACTIVE is added to another."""
-CYCLES_NEEDED = 2
 CANDIDATES = 32
 KEEPING = 0.68
 """The weight of the ticks before a new replica could serve. Only a replica that is kept helps in those."""
@@ -34,7 +33,7 @@ CHOOSER = np.dtype(
         ("expected", "f8"),
         ("peak", "f8"),
         ("chance", "f8"),
-        ("days", "f8"),
+        ("unguided", "f8"),
         ("counts", "f8", CANDIDATES),
         ("squashed", "f4", CANDIDATES),
         ("chances", "f4", (HORIZONS, CANDIDATES)),
@@ -58,8 +57,8 @@ def propose(step: Step) -> tuple[float, int]:
         held = _list_counts(chooser, outlook, step.current)
         _weigh(chooser, outlook)
         _choose(chooser, held, step.current)
-        chooser.expected, chooser.days = outlook[EXPECTED], outlook[DAYS]
-    reactive = REACTIVE if chooser.days < CYCLES_NEEDED else 0
+        chooser.expected, chooser.unguided = outlook[EXPECTED], outlook[UNGUIDED]
+    reactive = REACTIVE if chooser.unguided or chooser.count == 0 else 0
     if math.isnan(demand) or chooser.count == 0:
         return step.current, UNKNOWN + reactive
     # A forecast takes a leap for a passing spike at first. If it lasts, its replicas must be on their way.
@@ -73,7 +72,7 @@ def propose(step: Step) -> tuple[float, int]:
 
 @part
 def _list_counts(chooser: Record, outlook: Floats, current: float) -> int:
-    """Candidates, dense near the load and sparse towards the highest seen. Returns the current one's place."""
+    """Candidates, dense near the load and sparse further up. Returns the current one's place."""
     lowest = max(chooser.least, np.floor(min(outlook[LEVEL], outlook[EXPECTED])))
     gap, last = max(1.0, outlook[SPREAD] / 8), CANDIDATES - 1
     extra = max(0.0, max(1.15 * outlook[HIGHEST] - lowest, 10 * outlook[SPREAD]) - gap * last)

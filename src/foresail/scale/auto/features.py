@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from foresail.scale.auto.arithmetic import Record, part, squash
-from foresail.scale.auto.past import CYCLES, LONG_BLOCKS, MEAN_TICKS, SHORT_BLOCK, SHORT_BLOCKS
+from foresail.scale.auto.past import LONG_BLOCKS, MEAN_TICKS, SHORT_BLOCK, SHORT_BLOCKS
+from foresail.scale.auto.rings import CYCLES, LOAD, MARGIN, PEAK, Ring, split
 
 # Where each group of features begins.
 RECENT, MEANS, EXTREMES, RANKS, ERRORS, SURGE, ECHOES = 0, 10, 16, 23, 41, 52, 58
@@ -20,6 +21,8 @@ LAST_AT, MEAN_AT, MEAN_RISE, MEAN_BASE, LAST_PEAK, TOP, SECOND, MIDDLE, SECOND_R
 )
 SHARES = (0.0, 0.04, 0.15, 0.5)
 """How far down the ranked highs to look."""
+CLEAR = 0.35
+"""An echo is a cycle when its error is under this share of its own and the level's together."""
 TERMS = 32
 FITTED = (
     *(RECENT + i for i in range(6)),
@@ -47,43 +50,46 @@ VIEW = np.dtype(
         ("slack", "f4", TERMS),
         ("misses", "f8", 20),
         ("profile", "f8", 3),  # running means of the load at this time on earlier days
+        ("cycle", "f8"),  # the period, other than the day, that clearly foretells the load; or 0
     ],
     align=True,
 )
 
 
 @part
-def describe(past: Record, view: Record, known: bool) -> None:
+def describe(past: Record, rings: Ring, view: Record, known: bool) -> None:
     """Fill in `view.features` for the tick just remembered."""
     features = view.features
-    _levels(past, features)
+    recent, week = split(rings, past.slot)
+    _levels(past, recent, features)
     _errors(past, features)
-    day = 24 * past.hour
-    for i in range(4):
-        period = float(past.periods[i]) if i < 2 else past.hour if i == 2 else day
-        _echo(past, features, ECHOES + ECHO * i, period * np.ceil((past.lead + 1) / period))
-    _calendar(past, view, day)
+    for i in range(3):
+        period = float(past.periods[i]) if i < 2 else past.hour
+        _echo(past, recent, past.head, past.lead, past.known, period, features[ECHOES + ECHO * i :])
+    lead, known = -(-(past.ticks % past.slot + past.lead) // past.slot), past.known // past.slot
+    _echo(past, week, past.week_head, lead, known, past.day, features[DAILY:])
+    _calendar(past, week, lead, known, view)
     for i in range(PHASE):
         features[i] = squash(features[i])
     _phases(past, features)
     if known and past.ticks > past.lead:
-        _learn(past, view)
+        _learn(past, view, recent[past.head, LOAD])
     _foresee(past, view)
 
 
 @part
-def _levels(past: Record, features: Record) -> None:
+def _levels(past: Record, ring: Ring, features: Record) -> None:
     level, unit, head, span = past.level, 1 / past.spread, past.head, past.lead + 1
     for i in range(MEANS - RECENT):
-        features[RECENT + i] = (past.loads[head - i] - level) * unit
+        features[RECENT + i] = (ring[head - i, LOAD] - level) * unit
     for i in range(EXTREMES - MEANS):
         features[MEANS + i] = (past.means[i] - level) * unit
-    high = low = past.loads[head]
+    high = low = ring[head, LOAD]
     for i in range(8):
-        high = max(high, past.peaks[head - i * span])
-        low = min(low, past.loads[head - 2 * i], past.loads[head - 2 * i - 1])
+        high = max(high, ring[head - i * span, PEAK])
+        low = min(low, ring[head - 2 * i, LOAD], ring[head - 2 * i - 1, LOAD])
         if i < 3:
-            features[EXTREMES + i] = (past.peaks[head - i * span] - level) * unit
+            features[EXTREMES + i] = (ring[head - i * span, PEAK] - level) * unit
     features[EXTREMES + 3], features[EXTREMES + 4] = (high - level) * unit, (low - level) * unit
     for i in range(min(past.blocks[0], 12)):
         high = max(high, past.highs[0, (past.ticks // SHORT_BLOCK - i) % SHORT_BLOCKS])
@@ -116,61 +122,62 @@ def _errors(past: Record, features: Record) -> None:
 
 
 @part
-def _echo(past: Record, features: Record, to: int, period: float) -> None:
+def _echo(past: Record, ring: Ring, head: int, lead: int, known: int, period: float, echo: Record) -> None:
     """What followed this moment in each of the last cycles. Ranks keep one odd cycle from misleading."""
-    level, unit, lead, loads = past.level, 1 / past.spread, past.lead, past.loads
-    cycles = min(CYCLES, int(past.known / period), int(CYCLES * 1440 / period))
+    level, unit = past.level, 1 / past.spread
+    period *= np.ceil((lead + 1) / period)
+    cycles = min(CYCLES, int(min(known, len(ring) - MARGIN) / period))
     for i in range(ECHO):
-        features[to + i] = 0
+        echo[i] = 0
     if cycles < 2:
         return
     top = second = third = fourth = rise1 = rise2 = rise3 = rise4 = later1 = later2 = -math.inf
     at_sum = base_sum = 0.0
     for k in range(1, cycles + 1):
         back = int(k * period + 0.5)
-        then = past.head - back
-        base = 0.5 * loads[then] + 0.3 * loads[then - 1] + 0.2 * loads[then - 2]
-        at, peak = float(loads[then + lead]), float(past.peaks[then + lead + 1])
-        later = float(past.peaks[then + min(back, 2 * lead + 2)])
+        then = head - back
+        base = 0.5 * ring[then, LOAD] + 0.3 * ring[then - 1, LOAD] + 0.2 * ring[then - 2, LOAD]
+        at, peak = float(ring[then + lead, LOAD]), float(ring[then + lead + 1, PEAK])
+        later = float(ring[then + min(back, 2 * lead + 2), PEAK])
         at_sum, base_sum, rise = at_sum + at, base_sum + base, peak - base
         if k == 1:
-            features[to + LAST_AT], features[to + LAST_PEAK] = (at - level) * unit, (peak - level) * unit
+            echo[LAST_AT], echo[LAST_PEAK] = (at - level) * unit, (peak - level) * unit
         fourth, third = max(fourth, min(third, peak)), max(third, min(second, peak))
         second, top = max(second, min(top, peak)), max(top, peak)
         rise4, rise3 = max(rise4, min(rise3, rise)), max(rise3, min(rise2, rise))
         rise2, rise1 = max(rise2, min(rise1, rise)), max(rise1, rise)
         later2, later1 = max(later2, min(later1, later)), max(later1, later)
-    features[to + MEAN_AT] = (at_sum / cycles - level) * unit
-    features[to + MEAN_RISE] = (at_sum - base_sum) / cycles * unit
-    features[to + MEAN_BASE] = (base_sum / cycles - level) * unit
-    features[to + TOP], features[to + SECOND] = (top - level) * unit, (second - level) * unit
-    features[to + MIDDLE] = ((fourth if cycles > 5 else third if cycles > 3 else second) - level) * unit
-    features[to + SECOND_RISE] = rise2 * unit
-    features[to + MIDDLE_RISE] = (rise4 if cycles > 5 else rise3 if cycles > 3 else rise2) * unit
-    features[to + LATER] = (later2 - level) * unit
+    echo[MEAN_AT] = (at_sum / cycles - level) * unit
+    echo[MEAN_RISE] = (at_sum - base_sum) / cycles * unit
+    echo[MEAN_BASE] = (base_sum / cycles - level) * unit
+    echo[TOP], echo[SECOND] = (top - level) * unit, (second - level) * unit
+    echo[MIDDLE] = ((fourth if cycles > 5 else third if cycles > 3 else second) - level) * unit
+    echo[SECOND_RISE] = rise2 * unit
+    echo[MIDDLE_RISE] = (rise4 if cycles > 5 else rise3 if cycles > 3 else rise2) * unit
+    echo[LATER] = (later2 - level) * unit
 
 
 @part
-def _calendar(past: Record, view: Record, day: float) -> None:
+def _calendar(past: Record, ring: Ring, lead: int, known: int, view: Record) -> None:
     """Around this time on earlier days, for events that run early or late; and this time last week."""
-    level, unit, lead, features = past.level, 1 / past.spread, past.lead, view.features
-    days = min(CYCLES, int((past.known - 1) / day))
+    level, unit, day, features = past.level, 1 / past.spread, past.day, view.features
+    days = min(CYCLES, int((known - 1) / day))
     for i in range(AROUND, SETTING):
         features[i] = 0
     if days >= 2 and day > 4 * (lead + 2):
         top = second = total = now = close = wide = 0.0
         for k in range(1, days + 1):
-            then, high = past.head - int(k * day + 0.5), 0.0
-            now += past.loads[then]
+            then, high = past.week_head - int(k * day + 0.5), 0.0
+            now += ring[then, LOAD]
             for i in range(-3, 4):
-                high = max(high, past.peaks[then + (i + 1) * (lead + 1)])
-                close += past.loads[then + lead + i] * (4 - abs(i))
-                wide += past.loads[then + lead + 3 * i]
+                high = max(high, ring[then + (i + 1) * (lead + 1), PEAK])
+                close += ring[then + lead + i, LOAD] * (4 - abs(i))
+                wide += ring[then + lead + 3 * i, LOAD]
             second, top, total = max(second, min(top, high)), max(top, high), total + high
             if k == CYCLES:
-                features[WEEK] = (past.loads[then + lead] - level) * unit
-                features[WEEK + 1] = (0.5 * (past.loads[then] + past.loads[then - 1]) - level) * unit
-                features[WEEK + 2] = (past.peaks[then + lead + 1] - level) * unit
+                features[WEEK] = (ring[then + lead, LOAD] - level) * unit
+                features[WEEK + 1] = (0.5 * (ring[then, LOAD] + ring[then - 1, LOAD]) - level) * unit
+                features[WEEK + 2] = (ring[then + lead + 1, PEAK] - level) * unit
                 features[WEEK + 3] = (high - level) * unit
         features[AROUND], features[AROUND + 1] = (top - level) * unit, (second - level) * unit
         features[AROUND + 2] = (total / days - level) * unit
@@ -182,7 +189,7 @@ def _calendar(past: Record, view: Record, day: float) -> None:
     else:
         for i in range(3):
             view.profile[i] = past.means[i]
-    features[SETTING], features[SETTING + 1] = lead, past.hour
+    features[SETTING], features[SETTING + 1] = past.lead, past.lap
     features[SETTING + 2], features[SETTING + 3] = days, days == CYCLES
     features[SETTING + 4] = 100 / past.known
     for i in range(2):
@@ -192,23 +199,23 @@ def _calendar(past: Record, view: Record, day: float) -> None:
 @part
 def _phases(past: Record, features: Record) -> None:
     """Habits of the hour, which include those of every period that divides it. Faint ones show only here."""
-    now = past.ticks % past.hour
+    now = past.ticks % past.lap
     features[PHASE + 1] = 2 * past.phases[0, int(now)]
     highest = total = 0.0
     for _ in range(past.lead):
-        now = now + 1 - past.hour if now + 1 >= past.hour else now + 1
-        now = now if now < past.hour else 0.0  # a tick longer than an hour has one phase
+        now = now + 1 - past.lap if now + 1 >= past.lap else now + 1
+        now = now if now < past.lap else 0.0  # a tick longer than an hour has one phase
         highest, total = max(highest, past.phases[1, int(now)]), total + past.phases[1, int(now)]
     features[PHASE], features[PHASE + 2] = 2 * past.phases[0, int(now)], math.sqrt(past.phases[1, int(now)])
     features[PHASE + 3], features[PHASE + 4] = math.sqrt(highest), math.sqrt(total / past.lead)
 
 
 @part
-def _learn(past: Record, view: Record) -> None:
+def _learn(past: Record, view: Record, load: float) -> None:
     """Score what was foreseen `lead` ticks ago against this tick, and refit."""
     slot = (past.ticks - past.lead) & 15
     seen, misses = view.pending[slot], view.misses
-    actual = squash(np.float32((past.loads[past.head] - view.frames[slot, 0]) / view.frames[slot, 1]))
+    actual = squash(np.float32((load - view.frames[slot, 0]) / view.frames[slot, 1]))
     rate = 1 / min(past.known, 600)
     for i in range(4):
         misses[3 * i] += rate * (abs(actual - seen[TERMS + 3 * i]) - misses[3 * i])
@@ -261,6 +268,10 @@ def _foresee(past: Record, view: Record) -> None:
         for j in range(3):
             miss = misses[3 * i + j] + 0.003
             features[TRUST + 3 * i + j] = miss / (miss + misses[12 + j // 2] + 0.003)
+    view.cycle = 0.0
+    for i in range(2, -1, -1):
+        if features[TRUST + 3 * i] < CLEAR:
+            view.cycle = float(past.periods[i]) if i < 2 else past.hour
     features[FIT + 1], features[FIT + 2] = math.sqrt(misses[14]), math.sqrt(misses[15])
     features[FIT + 3], features[FIT + 4] = math.sqrt(misses[16]), math.sqrt(math.sqrt(misses[17]))
     features[FIT + 5] = misses[18]

@@ -7,7 +7,7 @@ import numpy as np
 from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats
 from foresail.scale.auto.arithmetic import Record, affine, exp, part, stretch
-from foresail.scale.auto.features import VIEW, describe
+from foresail.scale.auto.features import DAILY, TOP, VIEW, describe
 from foresail.scale.auto.network import (
     ANCHORS,
     CURVES,
@@ -20,14 +20,16 @@ from foresail.scale.auto.network import (
     Bytes,
 )
 from foresail.scale.auto.past import PAST, remember
+from foresail.scale.auto.rings import Ring
 
-LEVEL, SPREAD, HIGHEST, EXPECTED, DAYS, SHARE = range(6)
+LEVEL, SPREAD, HIGHEST, EXPECTED, UNGUIDED, SHARE = range(6)
 SLOPE, CENTRE, OUTLOOK = SHARE + CURVES, SHARE + 2 * CURVES, SHARE + 3 * CURVES
 """The columns of an outlook. A row that ends no tick has none, and is all zeros.
 
 The chance that demand exceeds n is the sum over a horizon's curves of share / (1 + exp(slope × u - centre)),
 where u = squash((n - level) / spread).
 """
+DAYS_NEEDED = 2
 LARGEST = 1e12
 """Demand is cut off here, far above any cluster, so that an absurd sample cannot overflow a float32."""
 
@@ -45,7 +47,7 @@ LOOKOUT = np.dtype(
 
 
 @row_kernel
-def look(state: Bytes, weights: Bytes, demand: Floats, outlooks: Floats) -> None:
+def look(state: Bytes, rings: Ring, weights: Bytes, demand: Floats, outlooks: Floats) -> None:
     """Take in these rows, and fill in the outlook of each that ends a tick."""
     lookout: Record = state.view(LOOKOUT)[0]
     network: Record = weights.view(NETWORK)[0]
@@ -56,19 +58,22 @@ def look(state: Bytes, weights: Bytes, demand: Floats, outlooks: Floats) -> None
         known = not math.isnan(lookout.highest)
         if lookout.seen or not (known or lookout.past.ticks):
             continue
-        remember(lookout.past, lookout.highest)
-        describe(lookout.past, lookout.picture, known)
+        remember(lookout.past, rings, lookout.highest)
+        describe(lookout.past, rings, lookout.picture, known)
         if known:
             affine(lookout.picture.features, network.layer0, lookout.layer0, np.float32(0))
             affine(lookout.layer0, network.layer1, lookout.layer1, np.float32(0))
             affine(lookout.layer1, network.layer2, lookout.layer2, np.float32(-15))
-            _read(lookout.past, lookout.picture.features, lookout.layer2, outlooks[t])
+            _read(lookout.past, lookout.picture, lookout.layer2, outlooks[t])
 
 
 @part
-def _read(past: Record, features: Record, outputs: Record, outlook: Floats) -> None:
+def _read(past: Record, view: Record, outputs: Record, outlook: Floats) -> None:
+    features = view.features
     outlook[LEVEL], outlook[SPREAD] = past.level, past.spread
-    outlook[HIGHEST], outlook[DAYS] = max(past.ranked[2, 0], past.open[2]), past.known / (24 * past.hour)
+    nightly = past.level + past.spread * stretch(features[DAILY + TOP])
+    outlook[HIGHEST] = max(past.ranked[2, 0], past.open[2], nightly)
+    outlook[UNGUIDED] = past.known < DAYS_NEEDED * past.day * past.slot and view.cycle == 0
     for i in range(CURVES):
         outlook[CENTRE + i] = outputs[CURVES + i]
     for i in range(len(outputs)):

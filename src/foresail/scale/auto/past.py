@@ -8,13 +8,14 @@ import math
 
 import numpy as np
 
+from foresail.model.units import DAY, HOUR
 from foresail.scale.auto.arithmetic import Record, Single, part, squash
+from foresail.scale.auto.rings import LAGS, LOAD, PEAK, Ring, split, store, ticks_a_slot
 
 LONGEST_LEAD = 12
-CYCLES = 7
-RING = CYCLES * 1440 + 160
-LAGS, SHORT_LAGS = 768, 64
-"""Periods are sought up to these many ticks: the best short one, and the best long one."""
+SHORT_LAGS = 64
+"""Two periods are followed: the best below this many ticks, and the best from there on."""
+PHASES = 60
 SHORT_BLOCK, SHORT_BLOCKS, LONG_BLOCKS = 8, 32, 168
 MEAN_TICKS = (4.0, 12.0, 40.0, 150.0, 600.0, 3000.0)
 ERROR_TICKS = (8.0, 60.0, 1500.0)
@@ -24,10 +25,15 @@ PAST = np.dtype(
     [
         ("lead", "i8"),
         ("hour", "f8"),  # in ticks
+        ("lap", "f8"),  # an hour, or PHASES ticks if that is shorter
+        ("slot", "i8"),
+        ("day", "f8"),  # in slots
         ("long_block", "i8"),
         ("ticks", "i8"),  # since the first known one
         ("known", "i8"),
-        ("head", "i8"),  # where the newest tick lies in the rings
+        ("head", "i8"),  # where the newest tick lies in its ring
+        ("week_head", "i8"),  # and the newest finished slot
+        ("slot_high", "f8"),
         ("level", "f8"),
         ("spread", "f8"),  # the usual error of taking the level for the load `lead` ticks later
         ("levels", "f8", 16),
@@ -39,29 +45,29 @@ PAST = np.dtype(
         ("blocks", "i8", 4),
         ("highs", "f4", (4, LONG_BLOCKS)),  # of finished blocks, by age
         ("ranked", "f4", (4, LONG_BLOCKS)),  # the same, highest first
-        ("phases", "f4", (2, 60)),  # the mean pulse at each tick of the hour, and the mean square of rises
+        ("phases", "f4", (2, PHASES)),  # the mean pulse at each tick of the lap, and the mean square of rises
         ("likeness", "f4", LAGS),  # the autocovariance of pulses
         ("pulses", "f4", 2 * LAGS),  # newest first, and stored twice so that no read wraps
-        ("loads", "f4", RING),
-        ("peaks", "f4", RING),  # the highest of the last lead + 1 loads
     ],
     align=True,
 )
 
 
 def start_past(past: Record, tick: float, lead: int) -> None:
-    past["lead"], past["hour"] = lead, 3600 / tick
-    past["long_block"] = max(6, round(3600 / tick))
+    slot, lap = ticks_a_slot(tick), min(HOUR / tick, PHASES)
+    past["lead"], past["hour"], past["lap"] = lead, HOUR / tick, lap
+    past["slot"], past["day"], past["long_block"] = slot, DAY / (slot * tick), max(6, round(lap))
     past["periods"] = lead + 1, SHORT_LAGS
 
 
 @part
-def remember(past: Record, load: float) -> None:
+def remember(past: Record, rings: Ring, load: float) -> None:
     """Add one tick. An unknown one is stored as the level and teaches nothing."""
     if past.ticks == 0:
-        _begin(past, load)
+        _begin(past, rings, load)
+    recent, week = split(rings, past.slot)
     past.ticks += 1
-    past.head = (past.head + 1) % RING
+    past.head = (past.head + 1) % len(recent)
     rise = pulse = 0.0
     if math.isnan(load):
         load = past.level
@@ -69,15 +75,17 @@ def remember(past: Record, load: float) -> None:
         past.known += 1
         rise = load - past.levels[(past.ticks - past.lead) & 15]
         pulse = squash(np.float32((load - past.means[0]) / past.spread))
-        _average(past, load, rise)
-        phase, rate = int(past.ticks % past.hour), 1 / min(2 + past.known / past.hour, 60.0)
+        _average(past, load, rise, abs(load - recent[past.head - 1, LOAD]))
+        phase, rate = int(past.ticks % past.lap), 1 / min(2 + past.known / past.lap, 60.0)
         past.phases[0, phase] += rate * (pulse - past.phases[0, phase])
         past.phases[1, phase] += rate * (max(pulse, 0.0) ** 2 - past.phases[1, phase])
     past.levels[past.ticks & 15] = past.level
-    past.loads[past.head] = peak = load
-    for back in range(1, past.lead + 1):
-        peak = max(peak, past.loads[past.head - back])
-    past.peaks[past.head] = peak
+    store(recent, past.head, past.lead, load)
+    past.slot_high = max(past.slot_high, load)
+    if past.ticks % past.slot == 0:
+        past.week_head = (past.week_head + 1) % len(week)
+        store(week, past.week_head, -(-past.lead // past.slot), past.slot_high)
+        past.slot_high = 0.0
     _follow_surges(past, load)
     _seek_periods(past, np.float32(pulse))
     for series in range(4):
@@ -85,21 +93,21 @@ def remember(past: Record, load: float) -> None:
 
 
 @part
-def _begin(past: Record, load: float) -> None:
+def _begin(past: Record, rings: Ring, load: float) -> None:
     past.level, past.spread = load, LEAST_SPREAD + 0.1 * load
-    for i in range(RING):
-        past.loads[i] = past.peaks[i] = load
+    for i in range(len(rings)):
+        rings[i, LOAD] = rings[i, PEAK] = load
     for i in range(16):
         past.levels[i] = load
 
 
 @part
-def _average(past: Record, load: float, rise: float) -> None:
+def _average(past: Record, load: float, rise: float, change: float) -> None:
     known = float(past.known)
     past.level += (load - past.level) / (1.0 + 0.4 * past.lead)
     for i in range(len(MEAN_TICKS)):
         past.means[i] += (load - past.means[i]) / min(known, MEAN_TICKS[i])
-    up, change = max(rise, 0.0), abs(load - past.loads[past.head - 1])
+    up = max(rise, 0.0)
     for i in range(len(ERROR_TICKS)):
         rate = 1 / min(known, ERROR_TICKS[i])
         past.errors[i, 0] += rate * (up - past.errors[i, 0])
