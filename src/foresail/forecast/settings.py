@@ -42,7 +42,9 @@ class Event(Section):
     """A time of unusual load that is known beforehand. Times without an offset are in `timezone`."""
 
     name: str = "event"
+    """What reports call it."""
     start: Moment
+    """The first moment of the event."""
     end: Moment
     """The first moment after the event."""
     factor: float = Field(ge=0.001, le=1000)
@@ -94,7 +96,9 @@ class TcnSettings(Section):
     slide: int = Field(5, ge=1)
     """Steps between training windows."""
     channels: int = Field(8, ge=1, le=64)
+    """The width of each layer."""
     dropout: Annotated[Share, Field(lt=1)] = 0.2
+    """The share of units that are dropped in training."""
     season_weight: float = Field(0.1, ge=0, le=10)
     """The weight of the season vector in the input, where the series has 1."""
     peak_weight: float = Field(0.1, ge=0, le=10)
