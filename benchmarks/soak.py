@@ -28,7 +28,7 @@ from live.lab.controllers import EXACT, Process, Proxy, Room, install
 from foresail.control.inquiry import audit
 from foresail.control.journal import FILE, Journal
 
-STEP, WINDOW, RECOVERY, LEASE = 2, 8, 20, 8
+STEP, WINDOW, RECOVERY, LEASE = 2, 8, 10, 8
 CAPACITY, LEAST, MOST = 100, 2, 12
 WORKLOADS = {
     "auto": ("full", {"policy": "auto", "startup": "4s"}),
@@ -58,7 +58,8 @@ class Soak(ExitStack):
         self.room = self.enter_context(Room(self.cluster, "default"))
         for name, (stage, scale) in WORKLOADS.items():
             self.room.deployment(name, replicas=6)
-            scale = scale | {"capacity": CAPACITY, "min": LEAST, "max": MOST, "recovery": RECOVERY}
+            scale = scale | {"capacity": CAPACITY, "min": LEAST, "max": MOST}
+            scale |= {"recovery": RECOVERY, "shrink_window": 0}  # so that no guard hides a wrong reading
             self.room.autoscaler(name, stage, scale, signals={"load": self.traffic.query(name, WINDOW)})
         self.room.hpa("steered", least=LEAST, most=MOST)
         self.proxies = [self.enter_context(Proxy(self.cluster, self.lab.state)) for _ in range(2)]
@@ -182,8 +183,8 @@ def main():
         while (minutes := (time.monotonic() - began) / 60) < arguments.minutes:
             time.sleep(soak.random.uniform(15, 60))
             memory = soak.elder.metric("process_resident_memory_bytes") / MIB
-            journal = soak.elder.metric("foresail_journal_bytes") / MIB
-            folder = sum(file.stat().st_size for file in soak.elder.state.iterdir()) / MIB
+            journal = (soak.elder.state / FILE).stat().st_size / MIB
+            folder = soak.elder.metric("foresail_journal_bytes") / MIB
             samples.append((minutes, memory, journal, folder))
             verdicts = dict(Counter(soak.verdicts()))
             print(f"{minutes:5.1f} min {memory:6.1f} MiB, journal {journal:.2f} MiB, {verdicts}", end=", ")

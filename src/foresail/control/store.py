@@ -51,9 +51,12 @@ class Store:
 
     @property
     def size(self) -> int:
-        with suppress(OSError):
-            return self._path.stat().st_size
-        return 0
+        """With SQLite's write-ahead log."""
+        total = 0
+        for name in (FILE, f"{FILE}-wal"):
+            with suppress(OSError):
+                total += self._path.with_name(name).stat().st_size
+        return total
 
     def add(self, record: Entry | Checkpoint) -> None:
         try:

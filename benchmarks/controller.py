@@ -1,0 +1,172 @@
+"""The live controller at scale.
+
+python benchmarks/controller.py core [--workloads 5000]     one decision of `auto` for each workload
+python benchmarks/controller.py fleet [--workloads 2000]    `foresail run` on a real control plane
+"""
+
+import argparse
+import re
+import statistics
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from live.lab import services
+from live.lab.controllers import Process, Room, install, pod_spec
+
+from foresail.control.http import Response, Server
+from foresail.control.journal import decide, decider_for
+from foresail.sources.sample import SERVICES, generate
+
+STEP, STEPS = 10, 7
+PODS, PODS_ON_A_NODE, IN_A_NAMESPACE = 2, 100, 100
+MIB = 2**20
+
+
+def core(workloads):
+    """Each state has seen 14 generated days. The step is the one that the controller calls."""
+    decider, fleet = decider_for({"scale": {"policy": "auto"}}, 60), []
+    for service in SERVICES:
+        history = generate(service, 0)
+        rows = zip(history["load"][-STEPS:], history["capacity"][-STEPS:], strict=True)
+        live = [{"load": load, "capacity": each, "current": 9.0, "ready": 9.0} for load, each in rows]
+        fleet.append((decider.replay(history.rows(None, -STEPS))[0], live))
+    states, rows = map(list, zip(*(fleet[n % len(fleet)] for n in range(workloads)), strict=True))
+    seconds = []
+    for step in range(STEPS):
+        began = time.perf_counter()
+        for n, state in enumerate(states):
+            states[n], _ = decide(decider, state, state["next"][0], rows[n][step])
+        seconds.append(time.perf_counter() - began)
+    print(f"One step of auto for {workloads:,} workloads: {spread(seconds[1:])}")
+    print(f"State: {sum(values.nbytes for values in states[0].values()) / 1000:.0f} KB each")
+
+
+def fleet(workloads, queries):
+    places = [(f"team-{n // IN_A_NAMESPACE}", f"app{n}") for n in range(workloads)]
+    with ExitStack() as stack:
+        lab = stack.enter_context(services.Lab())
+        # Pods are written as a kubelet would leave them, since the real controllers add only 20 a second.
+        lab.script("k8s-up.sh", PORT=(port := services.free_ports(6)), CONTROLLERS="serviceaccount")
+        cluster = services.Kubernetes(lab, lab.state / "kubeconfig", f"https://127.0.0.1:{port}")
+        install(cluster)
+        rooms = {name: stack.enter_context(Room(cluster, name)) for name in {name for name, _ in places}}
+        populate(rooms, places, queries)
+        exporter = stack.enter_context(Server("127.0.0.1:0", {"GET /metrics": lambda _: cadvisor(places)}))
+        url = services.prometheus(lab, targets=[exporter.address], every="5s")
+        options = "--write", "--prometheus", url, "--step", STEP, "--rate-window", 2 * STEP
+        controller = stack.enter_context(Process(cluster.kubeconfig, lab.state / "controller", *options))
+        began = time.monotonic()
+        services.eventually(lambda: is_settled(controller, cluster), 1200, every=STEP)
+        print(f"{workloads:,} workloads warm and published after {time.monotonic() - began:.0f} s")
+        measure(controller, cluster)
+
+
+def populate(rooms, places, queries):
+    def add(number):
+        room, name = rooms[places[number][0]], places[number][1]
+        room.deployment(name, PODS)
+        signals = {"load": f'sum(rate(container_cpu_usage_seconds_total{{app="{name}"}}[{2 * STEP}s]))'}
+        scale = {"capacity": "100m", "min": PODS, "max": 20}
+        spec = {
+            "target": {"name": name},
+            "stage": "full",
+            "scale": scale,
+            "signals": signals if queries else {},
+        }
+        room.add("Autoscaler", name, spec)
+        for pod in pods_of(name):
+            node = f"fake-{number * PODS // PODS_ON_A_NODE}"
+            room.add("Pod", pod, pod_spec() | {"nodeName": node}, labels={"app": name})
+            room.edit("Pod", f"{pod}/status", status=running)
+
+    since = "2020-01-01T00:00:00Z"
+    state = {"name": "app", "image": "x", "imageID": "", "ready": True, "restartCount": 0}
+    running = {
+        "phase": "Running",
+        "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}],
+        "containerStatuses": [state | {"state": {"running": {"startedAt": since}}}],
+    }
+    for name, room in rooms.items():
+        room.create("/api/v1/namespaces", {"metadata": {"name": name}})
+        services.eventually(
+            lambda room=room, name=name: room.find(f"/api/v1/namespaces/{name}/serviceaccounts/default")
+        )
+    for number in range(len(places) * PODS // PODS_ON_A_NODE + 1):
+        room.create("/api/v1/nodes", {"metadata": {"name": f"fake-{number}"}})
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(len(places))))
+
+
+def pods_of(name):
+    return [f"{name}-5d8f7c9b6d-{letter * 5}" for letter in "bcdfg"[:PODS]]
+
+
+def cadvisor(places):
+    """Generated: every pod uses a steady 20m."""
+    now = time.time()
+    lines = (
+        f'container_cpu_usage_seconds_total{{namespace="{namespace}",pod="{pod}",app="{name}",'
+        f'container="app",image="x"}} {0.02 * now:.4f} {1000 * now:.0f}\n'
+        for namespace, name in places
+        for pod in pods_of(name)
+    )
+    return Response("".join(lines).encode(), "text/plain; version=0.0.4")
+
+
+def is_settled(controller, cluster):
+    """Whether every Autoscaler in the cluster says that all is well."""
+    if "foresail_trouble{" in controller.get("metrics").text:
+        return False
+    with Room(cluster, "") as room:
+        statuses = [one.get("status") for one in room.get("/apis/foresail.dev/v1alpha1/autoscalers")["items"]]
+    return all(status and all(one["status"] == "True" for one in status["conditions"]) for status in statuses)
+
+
+def measure(controller, cluster):
+    def next_step():
+        time.sleep(STEP - (time.time() - 0.7 * STEP) % STEP)  # asking during a step would slow it
+        return controller.metric("foresail_step_duration_seconds")
+
+    next_step()
+    written, cpu = writes(cluster), controller.metric("process_cpu_seconds_total")
+    logged = len(controller.log)
+    seconds = [next_step() for _ in range(STEPS)]
+    cpu = controller.metric("process_cpu_seconds_total") - cpu
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{controller.process.pid}/status").read_text())
+    print(f"One step, with its queries: {spread(seconds)}; {cpu / STEPS:.2f} s of CPU with a scrape")
+    print(f"Memory at its peak: {int(peak[1]) / 1024:.0f} MiB")
+    print(f"Writes in {STEPS} steps, besides the Lease: {writes(cluster) - written}")
+    if warnings := Counter(line["message"] for line in controller.log[logged:]):
+        print(f"Logged meanwhile: {dict(warnings)}")
+    print(f"Journal: {controller.metric('foresail_journal_bytes') / MIB:.0f} MiB")
+
+
+def writes(cluster):
+    """As the API server counts them, so that a write which changes nothing counts too."""
+    lines = cluster.kubectl("get", "--raw", "/metrics").splitlines()
+    counted = (
+        r'apiserver_request_total.*resource="(autoscalers|deployments|events|pods)".*verb="(?!GET|LIST|WATCH)'
+    )
+    return sum(int(float(line.split()[-1])) for line in lines if re.match(counted, line))
+
+
+def spread(seconds):
+    return f"median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("part", choices=("core", "fleet"))
+    parser.add_argument("--workloads", type=int)
+    parser.add_argument("--queries", action="store_true", help="give each workload a query of its own")
+    arguments = parser.parse_args()
+    if arguments.part == "core":
+        core(arguments.workloads or 5000)
+    else:
+        fleet(arguments.workloads or 2000, arguments.queries)
