@@ -99,7 +99,8 @@ def _following(
     shifted = middles + shifts.reshape(len(profiles), -1).take(which, axis=1)
     # Noise grows with the load, about as its square root.
     usual, centre = expected[1, :, day] * ratios[1, 2, :, None], scaled[1, 2]
-    spread = np.array(pool((actual[:, day] - usual) / np.sqrt(usual + 0.05), 0)).take(which, axis=1)
+    noise = ((actual[:, day] - usual) / np.sqrt(usual + 0.05)).astype(np.float32)
+    spread = np.array(pool(noise, 0)).take(which, axis=1)
     return Pool(*(centre + spread * np.sqrt(centre + 0.05))), [*scaled.reshape(-1, len(which)), *shifted]
 
 

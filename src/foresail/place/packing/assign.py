@@ -37,9 +37,8 @@ def _model(instance: Instance, types: Ints) -> Covering:
     follows = np.concatenate([[False], types[1:] == types[:-1]])
     in_order = np.kron(np.eye(servers, k=-1) * follows[:, None] - np.eye(servers), np.eye(1, kinds + 1))
     matrix = np.vstack([np.tile(np.eye(kinds, kinds + 1, 1), servers), in_order, blocks])
-    covering = Covering(
-        np.concatenate([instance.counts, follows - 1.0, np.zeros(len(blocks))]), instance.prices
-    )
+    demand = np.concatenate([instance.counts, follows - 1.0, np.zeros(len(blocks))], dtype=np.float64)
+    covering = Covering(demand, instance.prices)
     covering.add_dense(np.kron(instance.prices[types], np.eye(1, kinds + 1)[0]), matrix.T)
     return covering
 
