@@ -6,7 +6,7 @@ DATA ?=
 # Without bytecode on disk, every command would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-live test-chronos bench bench-live schema pins
+.PHONY: demo test lint test-live test-chronos bench bench-live docs pins
 
 demo: $(VENV)/.product
 	$(BIN)/foresail plan --report out/plan.html
@@ -36,8 +36,8 @@ bench-live: $(VENV)/.bench
 	tests/live/lab/install.sh
 	$(BIN)/python benchmarks/all.py --live
 
-schema: $(VENV)/.product
-	$(BIN)/foresail schema > docs/foresail.schema.json
+docs: $(VENV)/.product
+	$(BIN)/python docs/generate.py
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate --extra train --extra dask \

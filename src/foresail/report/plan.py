@@ -10,7 +10,7 @@ from foresail.jobs.plan_nodes import Fleet, NodePlan
 from foresail.jobs.plan_setup import Setup
 from foresail.jobs.plan_workload import WorkloadPlan
 from foresail.model.cluster_pods import CPU, MEMORY
-from foresail.model.units import GIB, format_risk, format_share
+from foresail.model.units import GIB, MONTH, format_duration, format_risk, format_share
 from foresail.report import charts
 from foresail.report.document import Block, Cell, Chart, Detail, Document, Figure, Figures, Note, Table, Tone
 from foresail.report.plan_data import action, notes, sizes_of
@@ -70,7 +70,9 @@ def _figures(plan: ClusterPlan) -> Iterator[Figure]:
     if judged := [(today, planned) for today, planned in pairs if today and planned]:
         today, planned = (Outcome.total(side).overload for side in zip(*judged, strict=True))
         yield Figure(
-            "Time overloaded", f"{format_share(today)} → {format_share(planned)}", format_risk(planned)
+            "Time overloaded",
+            format_share(planned),
+            f"or {format_duration(planned * MONTH)} a month; today {format_risk(today)}",
         )
 
 
