@@ -19,6 +19,7 @@ COMMANDS = (
     "run",
     "status",
     "restore",
+    "rollback",
     "agent",
     "schema",
 )

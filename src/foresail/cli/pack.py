@@ -96,7 +96,7 @@ def pack(
     if usage:
         _refuse(by_requests | _given(steps=steps), "does not go with --usage. Leave one of them out.")
     else:
-        history = _given(**vars(replace(source, kubeconfig=None, context=None)))
+        history = _given(**vars(replace(source, kubeconfig=None, context=None, docker_host=None)))
         patching = _given(cluster=cluster, patch=patch, patch_format=patch_format)
         _refuse(by_usage | history | patching, "needs --usage. Add that, or leave it out.")
     with Outputs(*file or (), *cluster or (), catalogue) as outputs:
@@ -173,6 +173,13 @@ def _by_usage(
 
 
 def _read(files: list[Path] | None, source: SourceOptions) -> Packable:
+    if source.docker_host is not None:
+        from foresail.platforms.swarm.history import read_objects
+        from foresail.sources.cluster import swarm
+
+        if files or source.kubeconfig or source.context:
+            raise InputError("There are two sources. Give one of files, --docker-host and --kubeconfig.")
+        return swarm.cluster_from(read_objects(source.docker_host))
     if not source.kubeconfig:
         _refuse(_given(context=source.context), "needs --kubeconfig. Add that, or leave it out.")
         return files

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from foresail.cli.cluster import Context, Kubeconfig, Namespaces
+from foresail.cli.cluster import Context, DockerHost, Kubeconfig, Namespaces, Platform, is_swarm
 from foresail.cli.options import Config, load_settings
 from foresail.cli.source import SourceOptions
 from foresail.model.errors import InputError
@@ -25,6 +25,12 @@ def run(
     config: Config = None,
     step: Annotated[str, _option("TIME", "The time between decisions.")] = "1m",
     since: Annotated[str, _option("TIME", "How much history a warm start reads.")] = "14d",
+    platform: Platform = None,
+    docker_host: DockerHost = None,
+    engine: Annotated[
+        list[str] | None,
+        _option("ADDRESS", "Without agents: another Swarm node's engine, for its stats.", False),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespaces = None,
@@ -66,6 +72,7 @@ def run(
     from foresail.platforms.kubernetes.api import Api
     from foresail.platforms.kubernetes.assembly import checked_names, kubernetes_controller, lease_name
     from foresail.platforms.kubernetes.lease import Scope
+    from foresail.platforms.swarm import assembly as swarm
     from foresail.sources.prometheus.source import Prometheus
 
     history = _seconds("--since", since, 2, 400 * DAY)
@@ -74,6 +81,19 @@ def run(
     duration = _seconds("--lease-duration", lease_duration, 2, MINUTE)
     if (limit := parse_quantity(state_limit)) < MIB:
         raise InputError(f"--state-limit {state_limit} is under 1Mi. Write it like 512Mi or 2Gi.")
+    if engine and agents:
+        raise InputError("CPU comes from either --agents or --engine. Leave one out.")
+    on_swarm = is_swarm(
+        platform,
+        {"docker_host": docker_host, "engine": engine},
+        {
+            "kubeconfig": kubeconfig,
+            "context": context,
+            "namespace": namespace,
+            "selector": selector,
+            "lease": lease,
+        },
+    )
     scope = Scope(checked_names("--namespace", namespace), selector, write)
     files = {"token_file": token_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
     asked: dict[str, Any] = {
@@ -92,10 +112,18 @@ def run(
             else None
         )
         direct = (
-            stack.enter_context(closing(AgentSignals(agents, options.step, cpu=not signals)))
+            stack.enter_context(closing(AgentSignals(agents, options.step, cpu=on_swarm or not signals)))
             if agents
             else None
         )
+        if on_swarm:
+            manager = stack.enter_context(swarm.connected(docker_host, duration))
+            store = stack.enter_context(closing(Store(state or _default_state("swarm"), limit)))
+            controller = stack.enter_context(
+                swarm.swarm_controller(manager, store, options, signals, direct, engine or ())
+            )
+            serve(controller, registry_for(controller), listen, metrics_listen)
+            return
         api = stack.enter_context(Api(kubeconfig, context))
         name = lease_name(api, scope, lease)
         store = stack.enter_context(closing(Store(state or _default_state(name), limit)))

@@ -85,14 +85,31 @@ class SourceOptions:
         Path | None, _option("FILE", "Read the present cluster from the Kubernetes API.")
     ] = None
     context: Annotated[str | None, _option("NAME", "The kubeconfig's context.", "its current one")] = None
+    docker_host: Annotated[str | None, _option("ADDRESS", "Read the present Swarm from this manager.")] = None
+    journal: Annotated[
+        Path | None, _option("FOLDER", "With --docker-host: read history from the controller's --state.")
+    ] = None
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Neither use nor keep Prometheus's earlier answers.")
     ] = False
 
     def open(self) -> Source:
         self._check()
+        if self.docker_host is None:
+            return self._open_history()
+        from foresail.platforms.swarm.history import OnSwarm, Recorded, read_objects
+        from foresail.sources.cluster.swarm import cluster_from
+        from foresail.sources.opening import Narrowed
+
+        objects = read_objects(self.docker_host)
+        if not self.journal:
+            return OnSwarm(self._open_history(objects), cluster_from(objects))
+        source = OnSwarm(Recorded(self.journal, objects), cluster_from(objects))
+        return Narrowed(source, selection) if (selection := self._shared()["selection"]) else source
+
+    def _open_history(self, objects: list[Any] | None = None) -> Source:
         if self.prometheus is not None:
-            return self._open_prometheus(self.prometheus)
+            return self._open_prometheus(self.prometheus, objects)
         from foresail.sources.files import HistoryFile
         from foresail.sources.opening import Narrowed, open_source
 
@@ -102,7 +119,7 @@ class SourceOptions:
         selection = self._shared()["selection"]
         return Narrowed(open_source(None), selection) if selection else open_source(None)
 
-    def _open_prometheus(self, url: str) -> Source:
+    def _open_prometheus(self, url: str, objects: list[Any] | None) -> Source:
         from foresail.sources.prometheus.access import Access
         from foresail.sources.prometheus.cache import Cache, default_folder
         from foresail.sources.prometheus.source import Prometheus
@@ -117,6 +134,7 @@ class SourceOptions:
             latency_query=self.latency_query,
             kubeconfig=self.kubeconfig,
             context=self.context,
+            cluster_objects=objects,
             **self._shared(),
             cache=None if self.no_cache else Cache(default_folder()),
         )
@@ -137,7 +155,13 @@ class SourceOptions:
             raise InputError("SOURCE is a file. Give a URL as --prometheus URL.")
         if self.file and self.prometheus is not None:
             raise InputError("There are two sources. Give either a file or --prometheus.")
+        if self.docker_host is not None:
+            if sum(map(bool, (self.file, self.prometheus, self.journal))) != 1:
+                raise InputError("--docker-host needs one history. Give --journal, --prometheus or a file.")
+            if self.kubeconfig or self.context:
+                raise InputError("There are two clusters. Give either --docker-host or --kubeconfig.")
         for names, given, source in (
+            (("journal",), self.docker_host, "--docker-host"),
             (_FOR_FILES, self.file, "a file"),
             (_FOR_PROMETHEUS, self.prometheus, "--prometheus"),
             (("step", "latency_slo"), self.file or self.prometheus, "a file or --prometheus"),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foresail.cli.cluster import Context, Kubeconfig, Namespaces
+from foresail.cli.cluster import Context, DockerHost, Kubeconfig, Namespaces, Platform, is_swarm
 from foresail.cli.options import Json, Report, present
 from foresail.model.errors import InputError
 
@@ -21,6 +21,8 @@ def status(
             metavar="FOLDER", help="Replay a controller's --state; exit with 1 if it decides otherwise."
         ),
     ] = None,
+    platform: Platform = None,
+    docker_host: DockerHost = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespaces = None,
@@ -35,10 +37,14 @@ def status(
     from foresail.model.status import Audit, Overview
     from foresail.platforms.kubernetes.api import Api
     from foresail.platforms.kubernetes.assembly import answering, checked_names, read_overview
+    from foresail.platforms.swarm import assembly as swarm
+    from foresail.platforms.swarm.engine import Engine
     from foresail.report.outputs import Outputs
     from foresail.report.status import audit_document, document
 
-    if sum((url is not None, journal is not None, bool(kubeconfig or context or namespace))) > 1:
+    of_kubernetes: dict[str, object] = {"kubeconfig": kubeconfig, "context": context, "namespace": namespace}
+    on_swarm = is_swarm(platform, {"docker_host": docker_host}, of_kubernetes)
+    if sum((url is not None, journal is not None, on_swarm or any(of_kubernetes.values()))) > 1:
         raise InputError("There are two sources. Give --url, --journal or the cluster's options.")
     audits = []
     with Outputs() as outputs:
@@ -47,7 +53,10 @@ def status(
             audits = audit(Journal(journal), workload)
             shown, data = audit_document(str(journal), audits), TypeAdapter(list[Audit]).dump_python(audits)
         else:
-            if url is None:
+            if on_swarm:
+                with swarm.answering(), Engine(docker_host) as engine:
+                    overview = swarm.read_overview(engine)
+            elif url is None:
                 with Api(kubeconfig, context) as api, answering():
                     overview = read_overview(api, checked_names("--namespace", namespace))
             overview = select(overview if url is None else fetch(url), workload)

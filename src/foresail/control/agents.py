@@ -38,6 +38,7 @@ class _Change(NamedTuple):
 
     cores: float | None = None
     waits: Counts | None = None
+    throttled: float | None = None
 
 
 class AgentSignals:
@@ -52,6 +53,7 @@ class AgentSignals:
         self.containers: Mapping[str, Sequence[ContainerUsage]] = {}
         """By task ID, or by `namespace/pod`."""
         self.oom_kills: Mapping[Identity, int] = {}
+        self.changes: Mapping[Identity, _Change] = {}
         self._names, self._step, self._cpu = [_parse(one) for one in addresses], step, cpu
         # Within the step's own deadline, so that one silent node does not cost the others' samples.
         self._patience = 0.7 * min(step / 2, LONGEST_WAIT)
@@ -83,7 +85,7 @@ class AgentSignals:
         changes: dict[Identity, _Change] = {}
         for usage in answers:
             changes |= _changes(earlier.get(usage.run), usage, self._step)
-        containers = containers_by_replica(changes)
+        self.changes, containers = changes, containers_by_replica(changes)
         for workload in workloads:
             cores = {}
             for replica in workload.replicas:
@@ -167,7 +169,7 @@ def _changes(earlier: NodeUsage | None, later: NodeUsage, step: float) -> dict[I
     for new in later.containers:
         if old := before.get(new.id):
             waits = _new_waits(old, new) if later.bounds == WAIT_BOUNDS else None
-            changes[new.identity] = _Change(_cores(old, new, seconds), waits)
+            changes[new.identity] = _Change(_cores(old, new, seconds), waits, _throttled(old, new))
     return changes
 
 
@@ -176,6 +178,13 @@ def _cores(old: ContainerUsage, new: ContainerUsage, seconds: float) -> float | 
     if old.cpu_seconds is None or new.cpu_seconds is None or new.cpu_seconds < old.cpu_seconds:
         return None
     return (new.cpu_seconds - old.cpu_seconds) / seconds
+
+
+def _throttled(old: ContainerUsage, new: ContainerUsage) -> float | None:
+    """The share of periods. A container without a limit has none."""
+    periods = (new.periods or 0) - (old.periods or 0)
+    held = (new.throttled_periods or 0) - (old.throttled_periods or 0)
+    return held / periods if periods > 0 and 0 <= held <= periods else None
 
 
 def _new_waits(old: ContainerUsage, new: ContainerUsage) -> Counts | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from foresail.control.lanes import Lane
 from foresail.control.logs import describe
-from foresail.control.protocols import Probe, Sample
+from foresail.control.protocols import Probe, Sample, UnavailableError
 from foresail.model.units import format_duration
 
 AT_ONCE = 8
@@ -62,6 +62,10 @@ class Prober:
             return list(probe.run())
         finally:
             self._seconds[probe.key] = time.monotonic() - began
+
+
+def refuse_queries() -> list[Sample]:
+    raise UnavailableError("a query needs the controller's --prometheus")
 
 
 def _fail(readings: defaultdict[str, Readings], probe: Probe, why: str) -> None:

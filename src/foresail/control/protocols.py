@@ -80,6 +80,8 @@ class Workload:
     """Whether the platform shows that what is in force is foresail's own write."""
     published: Status | None = None
     """What `Platform.publish` last stored, from this process or an earlier leader."""
+    caveat: str = ""
+    """What users must know once foresail writes the count."""
     needs: Sequence[str] = ()
     """The columns that its policy reads besides the load. The loop fills them in for `Signals.probes`."""
 
@@ -92,6 +94,11 @@ class Role(NamedTuple):
     leading: bool
     paused: bool = False
     """The pause that covers every workload."""
+
+
+def says_yes(pause: str) -> bool:
+    """Whatever someone wrote in a hurry counts, unless it plainly says no."""
+    return pause.strip().lower() not in ("false", "no", "0", "off")
 
 
 class Event(NamedTuple):

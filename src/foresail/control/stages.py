@@ -68,7 +68,9 @@ def grant(workload: Workload, capacity: Capacity, most: int | None, *, writes: b
             stage, "ScaledToZero", "Paused until someone raises the count from zero.", paused=True
         )
     how = (
-        f"{owner.title} owns the count, so foresail steers it and does not write the count." if owner else ""
+        f"{owner.title} owns the count, so foresail steers it and does not write the count."
+        if owner
+        else workload.caveat
     )
     if stage == "full" and capacity.basis not in ("stated", "learned"):
         why = (

@@ -2,11 +2,11 @@
 
 import re
 import threading
-import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from foresail.control.election import DURATION
 from foresail.control.lanes import Duty
 from foresail.control.loop import Controller
 from foresail.control.protocols import Signals
@@ -17,7 +17,7 @@ from foresail.model.status import Overview
 from foresail.model.units import MINUTE, format_duration
 from foresail.platforms.kubernetes.api import Api, ApiError
 from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler
-from foresail.platforms.kubernetes.lease import DURATION, Lease, Scope, age_of, path_of
+from foresail.platforms.kubernetes.lease import Lease, Scope, age_of, path_of
 from foresail.platforms.kubernetes.marks import PAUSED, is_paused
 from foresail.platforms.kubernetes.metrics_api import MetricsApi
 from foresail.platforms.kubernetes.platform import Kubernetes
@@ -60,13 +60,8 @@ def kubernetes_controller(
     signals = [one for one in (prometheus, agents) if one] or [MetricsApi(api)]
     controller = Controller(platform, signals, store, options)
 
-    def lead() -> None:
-        # A loop that is stuck or blind lets the Lease lapse, or no standby or watchdog would step in.
-        if time.monotonic() - platform.seen_at < max(3 * options.step, 2 * MINUTE):
-            platform.lease.turn()
-
     controller.duties += [
-        Duty("lease", lease_duration / 7.5, lead),
+        platform.lease.duty(lambda: platform.seen_at, options.step),
         Duty("upkeep", min(options.step, 15), lambda: keep_up(platform)),
     ]
     try:

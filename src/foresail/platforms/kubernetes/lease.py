@@ -2,23 +2,18 @@
 
 import json
 import math
-import secrets
-import socket
-import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from foresail.control.logs import log
-from foresail.control.protocols import Role
+from foresail.control.election import DURATION, Election
+from foresail.control.protocols import OutdatedError
 from foresail.model.status import parse_time
 from foresail.model.units import MINUTE
 from foresail.platforms.kubernetes.api import WRITE_TIMEOUT, Api, ApiError, Object, Resource, version_of
 from foresail.platforms.kubernetes.marks import SCOPE, annotations_of, is_paused
 
 LEASES = Resource("coordination.k8s.io/v1", "leases")
-DURATION = 15.0
 STALE = 5 * MINUTE
 """A controller whose Lease is this old counts as gone."""
 
@@ -33,44 +28,24 @@ class Scope:
     writes: bool = False
 
 
-class Lease:
+class Lease(Election):
     def __init__(self, api: Api, name: str, scope: Scope, duration: float = DURATION) -> None:
         """`name` is `namespace/name`."""
-        self.name, self.duration = name, duration
+        super().__init__(name, duration)
         self._api, self._scope = api, json.dumps(vars(scope))
-        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        self._lock = threading.Lock()
-        self._renewed, self._paused, self._released = -math.inf, False, False
-        self._seen: tuple[object, float] = None, 0.0
 
-    @property
-    def role(self) -> Role:
-        """It gives up well before another may take over, even if the API server has stopped answering."""
-        return Role(time.monotonic() - self._renewed < 2 / 3 * self.duration, self._paused)
-
-    def turn(self) -> None:
-        """Renew the Lease, or take it if it is free."""
-        with self._lock:
-            if self._released:
-                return
-            began, led = time.monotonic(), self.role.leading
-            try:
-                self._renewed = began if self._hold() else -math.inf
-            except ApiError as error:
-                if error.status != 409:  # someone was quicker, and the next turn shows who
-                    raise
-            if led != self.role.leading:
-                log("No longer leading" if led else "Leading", lease=self.name, identity=self._identity)
-
-    def release(self) -> None:
-        """Let a standby take over at once."""
-        with self._lock, suppress(ApiError):
-            led, self._renewed, self._released = self.role.leading, -math.inf, True
-            lease = self._api.find(path_of(self.name), WRITE_TIMEOUT) if led else None
-            if lease and lease["spec"].get("holderIdentity") == self._identity:
-                self._api.patch(path_of(self.name), {"spec": {"holderIdentity": ""}}, version_of(lease))
+    def _let_go(self) -> None:
+        lease = self._api.find(path_of(self.name), WRITE_TIMEOUT)
+        if lease and lease["spec"].get("holderIdentity") == self._identity:
+            self._api.patch(path_of(self.name), {"spec": {"holderIdentity": ""}}, version_of(lease))
 
     def _hold(self) -> bool:
+        try:
+            return self._write()
+        except ApiError as error:
+            raise OutdatedError(str(error)) if error.status == 409 else error from None
+
+    def _write(self) -> bool:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         metadata: Object = {"annotations": {SCOPE: self._scope}}
         spec = {
@@ -94,10 +69,8 @@ class Lease:
         return True
 
     def _has_expired(self, spec: Object) -> bool:
-        """By this machine's clock alone, from when it last saw a change, since the holder's may be wrong."""
-        if (record := (spec["holderIdentity"], spec.get("renewTime"))) != self._seen[0]:
-            self._seen = record, time.monotonic()
-        return bool(time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", self.duration))
+        silence = self._silence((spec["holderIdentity"], spec.get("renewTime")))
+        return bool(silence > spec.get("leaseDurationSeconds", self.duration))
 
 
 def path_of(name: str) -> str:

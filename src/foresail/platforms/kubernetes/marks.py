@@ -1,5 +1,6 @@
 """The annotations that foresail reads and writes."""
 
+from foresail.control.protocols import says_yes
 from foresail.platforms.kubernetes.api import MANAGER, Object
 
 GROUP = "foresail.dev"
@@ -16,8 +17,7 @@ def annotations_of(thing: Object) -> dict[str, str]:
 
 
 def is_paused(thing: Object, annotation: str = PAUSED) -> bool:
-    """Whatever someone wrote there in a hurry counts, unless it plainly says no."""
-    return annotations_of(thing).get(annotation, "no").strip().lower() not in ("false", "no", "0", "off")
+    return says_yes(annotations_of(thing).get(annotation, "no"))
 
 
 def writers_of(thing: Object, *fields: str) -> str:

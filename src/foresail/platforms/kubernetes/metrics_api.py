@@ -4,8 +4,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from foresail.control.probing import LONGEST_WAIT
-from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
+from foresail.control.probing import LONGEST_WAIT, refuse_queries
+from foresail.control.protocols import Probe, Sample, Workload
 from foresail.model.status import parse_time
 from foresail.model.units import MINUTE, parse_duration, parse_quantity
 from foresail.platforms.kubernetes.api import Api, Resource
@@ -24,7 +24,7 @@ class MetricsApi:
         for workload in workloads:
             by_namespace[workload.namespace].append(workload)
         if asking := [one.name for one in workloads if any(query for _, query in one.spec.signals.feeds)]:
-            yield Probe("queries", asking, _refuse_queries)
+            yield Probe("queries", asking, refuse_queries)
         for namespace, found in by_namespace.items():
             names = [one.name for one in found]
             yield Probe((POD_METRICS, namespace), names, functools.partial(self._read, namespace, found, now))
@@ -51,7 +51,3 @@ class MetricsApi:
             for name, query in workload.spec.signals.loads:
                 if not query:
                     yield Sample(workload.name, name, cores(workload.spec.signals.container), window)
-
-
-def _refuse_queries() -> list[Sample]:
-    raise UnavailableError("a query needs the controller's --prometheus")

@@ -33,7 +33,10 @@ class Discovery:
 
     def swarm(self) -> None:
         self._gather({**self.queries.cadvisor, **self.queries.cadvisor_limits})
-        self.notes.append("cAdvisor knows Swarm's limits, but not its reservations or nodes.")
+        if not self.objects:
+            self.notes.append(
+                "cAdvisor knows Swarm's limits, but not its reservations or nodes. Pass --docker-host."
+            )
 
     def kubernetes(
         self, scope: Scope, kubeconfig: Path | None, context: str | None, *, find_cluster: bool

@@ -1,0 +1,90 @@
+"""A controller for Swarm, put together, and the statuses that it has left there."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+from foresail.control.agents import AgentSignals
+from foresail.control.lanes import Duty
+from foresail.control.logs import log
+from foresail.control.loop import Controller
+from foresail.control.protocols import Signals, UnavailableError
+from foresail.control.store import Store
+from foresail.control.tools import Options
+from foresail.model.errors import InputError
+from foresail.model.status import Overview
+from foresail.model.units import MINUTE, format_duration
+from foresail.platforms.swarm.engine import Engine
+from foresail.platforms.swarm.hosts import Hosts
+from foresail.platforms.swarm.labels import own
+from foresail.platforms.swarm.lease import PAUSE, RENEWED, Lease, read_lease
+from foresail.platforms.swarm.platform import Swarm, title_of
+from foresail.platforms.swarm.records import labels_of, read_records, status_in
+from foresail.platforms.swarm.rollback import CAVEAT
+from foresail.platforms.swarm.services import Service
+from foresail.platforms.swarm.stats import EngineStats
+from foresail.platforms.swarm.traffic import Queries, Traffic
+from foresail.platforms.swarm.upkeep import forget, repair
+from foresail.platforms.swarm.usage import TaskUsage
+from foresail.report.wording import some
+
+
+@contextmanager
+def connected(address: str | None, lease_duration: float) -> Iterator[Swarm]:
+    with Engine(address) as engine:
+        with answering():
+            platform = Swarm(engine, Lease(engine, lease_duration))
+        yield platform
+
+
+@contextmanager
+def swarm_controller(
+    platform: Swarm,
+    store: Store,
+    options: Options,
+    prometheus: Signals | None = None,
+    agents: AgentSignals | None = None,
+    engines: Sequence[str] = (),
+) -> Iterator[Controller]:
+    """Without agents, CPU comes from the manager's engine and these others."""
+    with ExitStack() as stack:
+        others = [stack.enter_context(Engine(address)) for address in engines]
+        source = agents or stack.enter_context(closing(EngineStats(platform, others, options.step)))
+        usage, traffic = TaskUsage(platform, source), stack.enter_context(closing(Traffic(platform, options)))
+        hosts = Hosts(platform, usage.shares, usage.used)
+        platform.steer = hosts.steer
+        stack.callback(platform.lease.release)
+        signals: list[Signals] = [Queries(prometheus), usage, traffic]
+        controller = stack.enter_context(closing(Controller(platform, signals, store, options)))
+
+        controller.duties += [
+            platform.lease.duty(lambda: platform.seen_at, options.step),
+            Duty("forget", 10 * MINUTE, lambda: forget(platform)),
+        ]
+        if options.writes:
+            controller.duties.append(Duty("repair", min(options.step, 5), lambda: repair(platform, hosts)))
+            log(CAVEAT, logging.WARNING)
+        yield controller
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    """For a command that asks once, an engine that fails is bad input."""
+    try:
+        yield
+    except UnavailableError as error:
+        raise InputError(f"{error} Check that --docker-host or DOCKER_HOST names a manager.") from None
+
+
+def read_overview(engine: Engine) -> Overview:
+    title, records, (lease, paused) = title_of(engine), read_records(engine), read_lease(engine)
+    services = [one for one in map(Service, engine.items("services")) if own(one.labels)]
+    statuses = {one.name: status_in(records.get(one.id, {})) for one in services}
+    warnings = [f"The controller is paused. To resume: docker config rm {PAUSE}"] if paused else []
+    # A status is written only when it changes, so its age does not show whether the controller is alive.
+    if lease and (age := time.time() - float(labels_of(lease).get(RENEWED, 0))) > MINUTE:
+        warnings.append(f"The controller has been silent for {format_duration(age)}, so this is out of date.")
+    if unseen := sorted(name for name, status in statuses.items() if not status):
+        warnings.append(f"No controller has looked at {some(unseen)} yet.")
+    return Overview(title, tuple(filter(None, map(statuses.get, sorted(statuses)))), tuple(warnings))

@@ -1,0 +1,47 @@
+"""Leader election by the labels of one config. Another config, by existing, pauses the whole controller."""
+
+import math
+import time
+from contextlib import suppress
+
+from foresail.control.election import DURATION, Election
+from foresail.platforms.swarm.engine import Engine, Object
+from foresail.platforms.swarm.records import ROLE, config, labels_of
+
+LEASE, PAUSE = "foresail.lease", "foresail.paused"
+HOLDER, RENEWED, SECONDS = "foresail.holder", "foresail.renewed", "foresail.seconds"
+
+
+class Lease(Election):
+    def __init__(self, engine: Engine, duration: float = DURATION) -> None:
+        super().__init__(LEASE, duration)
+        self._engine = engine
+
+    def _hold(self) -> bool:
+        lease, self._paused = read_lease(self._engine)
+        mine = {ROLE: "lease", HOLDER: self._identity, RENEWED: f"{time.time():.3f}"}
+        mine[SECONDS] = str(math.ceil(self.duration))
+        if not lease:
+            self._engine.create("configs", config(LEASE, mine))
+            return True
+        held = labels_of(lease)
+        if held.get(HOLDER, "") not in ("", self._identity) and self._silence(held) <= self._seconds(held):
+            return False
+        self._engine.update("configs", lease, lease["Spec"] | {"Labels": mine})
+        return True
+
+    def _let_go(self) -> None:
+        lease, _ = read_lease(self._engine)
+        if lease and (held := labels_of(lease)).get(HOLDER) == self._identity:
+            self._engine.update("configs", lease, lease["Spec"] | {"Labels": held | {HOLDER: ""}})
+
+    def _seconds(self, held: dict[str, str]) -> float:
+        with suppress(KeyError, ValueError):
+            return int(held[SECONDS])
+        return self.duration
+
+
+def read_lease(engine: Engine) -> tuple[Object | None, bool]:
+    """The lease, and whether the controller is paused."""
+    found = {one["Spec"]["Name"]: one for one in engine.items("configs", names=[LEASE, PAUSE])}
+    return found.get(LEASE), PAUSE in found

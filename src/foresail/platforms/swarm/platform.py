@@ -1,0 +1,157 @@
+"""Swarm as a platform: a manager's view in, conditional writes out."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from foresail.control.protocols import Event, OutdatedError, Role, UnavailableError, Workload
+from foresail.model.status import Order, Status
+from foresail.platforms.swarm.engine import Engine, EngineError, Object
+from foresail.platforms.swarm.feeds import log_of
+from foresail.platforms.swarm.labels import own
+from foresail.platforms.swarm.lease import Lease
+from foresail.platforms.swarm.records import STATUS, dump_status, read_records, status_in, write_record
+from foresail.platforms.swarm.rollback import CAVEAT, save_target
+from foresail.platforms.swarm.services import UNDO, Service
+from foresail.platforms.swarm.tasks import is_mixed, is_stranded, read_tasks, replicas_of
+
+
+@dataclass(frozen=True)
+class View:
+    """The Swarm at one moment. Services go by name, and all else by id."""
+
+    services: Mapping[str, Service] = field(default_factory=dict)
+    tasks: Mapping[str, Sequence[Object]] = field(default_factory=dict)
+    """Of the services that have opted in, and of the proxies whose logs they name."""
+    nodes: Mapping[str, Object] = field(default_factory=dict)
+    records: Mapping[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def opted_in(self) -> list[Service]:
+        return [service for service in self.services.values() if own(service.labels)]
+
+    def tasks_of(self, name: str) -> Sequence[Object]:
+        return self.tasks.get(self.services[name].id, ()) if name in self.services else ()
+
+    def is_changing(self, service: Service) -> bool:
+        tasks = self.tasks[service.id]
+        return service.updating or is_mixed(tasks) or is_stranded(tasks, self.nodes, time.time())
+
+
+def read_view(engine: Engine) -> View:
+    view = View({service.name: service for service in map(Service, engine.items("services"))})
+    logs = (log_of(query) for service in view.opted_in for _, query in service.spec.signals.feeds)
+    proxies = [view.services[log.proxy] for log in logs if log and log.proxy in view.services]
+    tasks = read_tasks(engine, list({service.id for service in (*view.opted_in, *proxies)}))
+    nodes = {node["ID"]: node for node in engine.items("nodes")}
+    return View(view.services, tasks, nodes, read_records(engine))
+
+
+def title_of(engine: Engine) -> str:
+    """The same from every manager, so that history outlives a move to another."""
+    if not (swarm := engine.get("/info").get("Swarm", {})).get("ControlAvailable") or "Cluster" not in swarm:
+        raise EngineError(f"The Docker engine at {engine.address} is not the manager of a working Swarm.")
+    return f"Swarm {swarm['Cluster']['ID']}"
+
+
+class Swarm:
+    def __init__(self, engine: Engine, lease: Lease) -> None:
+        self.engine, self.lease, self.title = engine, lease, title_of(engine)
+        self.view = View()
+        self.seen_at = -math.inf
+        """When the loop last took a snapshot, by the monotonic clock."""
+        self.steer: Callable[[Workload, int], int] = lambda workload, count: workload.current
+        """Host choice. It moves the count toward an order, and says how far it came."""
+
+    @property
+    def role(self) -> Role:
+        return self.lease.role
+
+    def snapshot(self) -> Sequence[Workload]:
+        """Swarm has no watch for tasks, so the manager is asked each time, with a short timeout."""
+        self.view = view = read_view(self.engine)
+        self.seen_at = time.monotonic()
+        return [_workload(service, view) for service in view.opted_in]
+
+    def apply(self, workload: Workload, order: Order) -> None:
+        if (count := self.steer(workload, order.replicas)) != order.replicas:
+            self.scale(workload, count, order.replicas)
+
+    def publish(self, workload: Workload, status: Status, events: Sequence[Event]) -> None:
+        """Swarm takes no events from outside, and the log has them already."""
+        self.remember(workload.revision, STATUS, dump_status(status))
+
+    def remember(self, revision: str, label: str, text: str) -> None:
+        self.check_lead()
+        write_record(self.engine, _id_in(revision), label, text)
+
+    def scale(
+        self, workload: Workload, before: int, after: int, more: Callable[[Object], object] = bool
+    ) -> None:
+        """`more` may edit the spec further."""
+
+        def change(service: Service) -> Object:
+            if service.count != before:
+                raise OutdatedError("Someone else changed the count meanwhile.")
+            if after < before and service.updating:
+                raise OutdatedError("An update began meanwhile.")
+            more(spec := service.draft(after))
+            return spec
+
+        self.write(workload.revision, change)
+
+    def write(self, revision: str, change: Callable[[Service], Object]) -> None:
+        """Change a service as it stands now, once its rollback target is safe."""
+
+        def checked(raw: Object) -> Object:
+            service = Service(raw)
+            if service.revision != revision:
+                raise OutdatedError("Its labels were edited meanwhile.")
+            if service.paused or self.role.paused:
+                raise OutdatedError("It was paused meanwhile.")
+            if UNDO in service.labels:
+                raise OutdatedError("An unfinished removal is being undone.")
+            if service.halted:
+                raise UnavailableError(
+                    "Swarm has paused an update that failed. Any write would resume it and replace healthy "
+                    "tasks, so none is made. Deploy a fix, or run `foresail rollback`."
+                )
+            save_target(self.engine, service, spec := change(service))
+            self.check_lead()
+            return spec
+
+        try:
+            self.engine.edit("services", _id_in(revision), checked)
+        except EngineError as error:
+            if error.status == 404:
+                raise OutdatedError("The service has been removed.") from None
+            raise
+
+    def check_lead(self) -> None:
+        if not self.role.leading:
+            raise OutdatedError("This controller no longer leads.")
+
+
+def _id_in(revision: str) -> str:
+    """A name would do wrong by a service that was removed and made again."""
+    return revision.partition("/")[0]
+
+
+def _workload(service: Service, view: View) -> Workload:
+    stacked = "com.docker.stack.namespace" in service.labels
+    return Workload(
+        service.name,
+        service.name,
+        "Service",
+        revision=service.revision,
+        spec=service.spec,
+        problem=service.problem,
+        current=service.count or 0,
+        replicas=replicas_of(service.name, view.tasks[service.id], view.nodes, time.time()),
+        changing=view.is_changing(service),
+        paused=service.paused,
+        writers="`docker stack deploy`, or a person," if stacked else "",
+        published=status_in(view.records.get(service.id, {})),
+        caveat=CAVEAT,
+    )

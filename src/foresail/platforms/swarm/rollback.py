@@ -1,0 +1,121 @@
+"""The rollback target. Swarm keeps only the spec before the last write, even a mere scaling."""
+
+import base64
+import json
+import secrets
+from contextlib import suppress
+from typing import NamedTuple
+
+from foresail.model.errors import InputError
+from foresail.model.status import parse_time
+from foresail.platforms.swarm.engine import Engine, EngineError, Object, version_of
+from foresail.platforms.swarm.labels import own
+from foresail.platforms.swarm.records import ROLE, SERVICE, config
+from foresail.platforms.swarm.services import PREFERENCE, Service, digest, undone, with_count
+
+CAVEAT = "Scaling overwrites the target of `docker service rollback`. Use `foresail rollback` instead."
+FORMAT = 1
+RELEASES = 16
+RESTART = 10.0
+"""Swarm starts an update again within this many seconds of the write that interrupted it."""
+
+
+class Saved(NamedTuple):
+    target: Object | None
+    """The spec from before the last deployment."""
+    releases: list[str]
+    """That deployment, and what foresail's sizing has made of it."""
+    interrupted: Object | None = None
+    """If the write came during an update, the spec that Swarm would have gone back to on failure."""
+
+
+def release_of(spec: Object) -> str:
+    """The same for specs that differ only in their count, `foresail.*` labels or host choice."""
+    spec = with_count(undone(spec), 0)
+    labels, task = spec.get("Labels") or {}, spec["TaskTemplate"]
+    spec["Labels"] = {key: labels[key] for key in labels.keys() - own(labels).keys()}
+    placement = task["Placement"] = task.get("Placement") or {}
+    placement["Preferences"] = [one for one in placement.get("Preferences") or () if one != PREFERENCE]
+    return digest({key: value for key, value in spec.items() if value is not None})
+
+
+def target_of(service: Service, saved: Saved | None) -> Object | None:
+    """Where `docker service rollback` would lead if nothing had been scaled."""
+    specs = [spec for key in ("Spec", "PreviousSpec") if (spec := service.raw.get(key))]
+    releases = set(map(release_of, specs))
+    if saved and releases <= set(saved.releases):
+        return saved.target
+    return undone(specs[-1]) if len(releases) > 1 else None
+
+
+def save_target(engine: Engine, service: Service, draft: Object) -> None:
+    """Call it before `draft` is written. It does no harm if that write then fails."""
+    configs = _configs(engine, service)
+    saved, now = _latest(configs), release_of(service.raw["Spec"])
+    target, previous = target_of(service, saved), service.raw.get("PreviousSpec")
+    earlier = saved.releases if saved and saved.target == target and now in saved.releases else []
+    releases = list(dict.fromkeys([release_of(draft), now, *earlier]))[:RELEASES]
+    interrupted = None
+    if service.update == "updating" and previous:
+        interrupted = previous if release_of(previous) != now else saved.interrupted if saved else None
+    if saved and (saved.target, saved.releases) == (target, releases) and not interrupted:
+        return
+    name, data = (
+        f"foresail.rollback.{service.id}.{secrets.token_hex(4)}",
+        Saved(target, releases, interrupted),
+    )
+    labels = {ROLE: "rollback", SERVICE: service.id}
+    engine.create("configs", config(name, labels, {"format": FORMAT, **data._asdict()}))
+    for older in configs:
+        with suppress(EngineError):  # the newest counts, and the next write tries again
+            engine.delete("configs", older)
+
+
+def roll_back(engine: Engine, service: str, *, dry_run: bool = False) -> tuple[Object, Object]:
+    """The spec that is left, and the new one. That keeps today's count and `foresail.*` labels."""
+    specs: list[Object] = []
+
+    def change(raw: Object) -> Object | None:
+        found = Service(raw)
+        if not (target := target_of(found, _latest(_configs(engine, found)))):
+            raise InputError(f"No earlier version of {found.name} is known. Deploy the one that you want.")
+        specs[:] = raw["Spec"], _as_today(target, found)
+        return None if dry_run else specs[1]
+
+    engine.edit("services", service, change)
+    return specs[0], specs[1]
+
+
+def unfinished_rollback(engine: Engine, service: Service) -> Object | None:
+    """The spec to write if an update failed, and Swarm's own rollback undid only the scaling during it."""
+    if not service.update.startswith("rollback") or "PreviousSpec" in service.raw:
+        return None
+    saved = _latest(configs := _configs(engine, service))
+    if not (saved and saved.interrupted and release_of(service.raw["Spec"]) == saved.releases[0]):
+        return None
+    delay = parse_time(service.raw["UpdateStatus"]["StartedAt"]) - parse_time(configs[-1]["CreatedAt"])
+    return _as_today(saved.interrupted, service) if 0 <= delay <= RESTART else None
+
+
+def saved_in(config: Object) -> Saved | None:
+    with suppress(ValueError, KeyError, TypeError):
+        stored = json.loads(base64.b64decode(config["Spec"]["Data"]))
+        if stored["format"] == FORMAT:
+            return Saved(*(stored[name] for name in Saved._fields))
+    return None
+
+
+def _as_today(target: Object, service: Service) -> Object:
+    spec = with_count(target, service.count)
+    labels = spec.get("Labels") or {}
+    spec["Labels"] = {key: labels[key] for key in labels.keys() - own(labels).keys()} | own(service.labels)
+    return spec
+
+
+def _configs(engine: Engine, service: Service) -> list[Object]:
+    found = engine.items("configs", label=[f"{ROLE}=rollback", f"{SERVICE}={service.id}"])
+    return sorted(found, key=version_of)
+
+
+def _latest(configs: list[Object]) -> Saved | None:
+    return saved_in(configs[-1]) if configs else None

@@ -1,0 +1,111 @@
+"""A service, as the Docker API gives it."""
+
+import copy
+import functools
+import hashlib
+import json
+from dataclasses import dataclass
+
+from foresail.control.protocols import says_yes
+from foresail.control.spec import Spec
+from foresail.model.errors import InputError
+from foresail.model.status import Condition
+from foresail.platforms.swarm.engine import Object
+from foresail.platforms.swarm.labels import PAUSED, own, parse_labels
+
+NEXT = "foresail.next"
+"""The label of the node that is to take the next task."""
+PREFERENCE = {"Spread": {"SpreadDescriptor": f"node.labels.{NEXT}"}}
+UNDO = "foresail-undo"
+"""While a task is being singled out for removal, this label holds the parts of the spec to put back."""
+
+
+@dataclass(frozen=True)
+class Service:
+    raw: Object
+
+    @property
+    def id(self) -> str:
+        return str(self.raw["ID"])
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["Spec"]["Name"])
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.raw["Spec"].get("Labels") or {}
+
+    @property
+    def count(self) -> int | None:
+        """None for a global service or a job."""
+        replicated = self.raw["Spec"]["Mode"].get("Replicated")
+        return None if replicated is None else int(replicated.get("Replicas", 1))
+
+    @property
+    def update(self) -> str:
+        """The state of its last update. Any write clears it."""
+        return str(self.raw.get("UpdateStatus", {}).get("State", ""))
+
+    @property
+    def halted(self) -> bool:
+        return self.update in ("paused", "rollback_paused")
+
+    @property
+    def updating(self) -> bool:
+        return self.update in ("updating", "rollback_started") or self.halted or UNDO in self.labels
+
+    @property
+    def paused(self) -> bool:
+        return says_yes(self.labels.get(PAUSED, "no"))
+
+    @property
+    def revision(self) -> str:
+        return f"{self.id}/{digest(self._settings)}"
+
+    @property
+    def spec(self) -> Spec:
+        return _parse(self._settings)[0]
+
+    @property
+    def problem(self) -> Condition | None:
+        if self.count is None:
+            return Condition("Ready", False, "NotReplicated", "Only a replicated service has a count to set.")
+        return _parse(self._settings)[1]
+
+    @property
+    def _settings(self) -> tuple[tuple[str, str], ...]:
+        return tuple(sorted(label for label in own(self.labels).items() if label[0] != PAUSED))
+
+    def draft(self, count: int | None = None) -> Object:
+        """Its spec to edit, with every field that foresail does not know."""
+        return with_count(self.raw["Spec"], count)
+
+
+def with_count(spec: Object, count: int | None) -> Object:
+    """A copy."""
+    spec = copy.deepcopy(spec)
+    if count is not None and "Replicated" in spec["Mode"]:
+        spec["Mode"]["Replicated"]["Replicas"] = count
+    return spec
+
+
+def undone(spec: Object) -> Object:
+    """A copy, without what singling out a task has changed in it."""
+    spec = copy.deepcopy(spec)
+    if stored := (spec.get("Labels") or {}).pop(UNDO, None):
+        before = json.loads(stored)
+        spec["TaskTemplate"]["Placement"], spec["UpdateConfig"] = before["Placement"], before["UpdateConfig"]
+    return spec
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(labels: tuple[tuple[str, str], ...]) -> tuple[Spec, Condition | None]:
+    try:
+        return parse_labels(dict(labels)), None
+    except InputError as error:
+        return Spec(), Condition("Ready", False, "InvalidSpec", str(error))

@@ -1,0 +1,111 @@
+"""Load and response time from the signals that are addresses."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from foresail.control.probing import refuse_queries
+from foresail.control.protocols import Probe, Sample, Signals, UnavailableError, Workload
+from foresail.control.tools import Options
+from foresail.model.history import History
+from foresail.platforms.swarm.feeds import is_address, log_of, url_of
+from foresail.platforms.swarm.platform import Swarm
+from foresail.platforms.swarm.taps import FIELDS, LogTap, ProbeTap, Take, Tap, response_time
+from foresail.platforms.swarm.tasks import is_up, state_of, wanted
+from foresail.scale.slo import quantile_of
+
+LATENCY = "latency"
+
+
+class Traffic:
+    def __init__(self, platform: Swarm, options: Options) -> None:
+        self._platform, self._options = platform, options
+        self._taps: dict[Hashable, Tap] = {}
+
+    def close(self) -> None:
+        for tap in self._taps.values():
+            tap.close()
+
+    def probes(self, workloads: Sequence[Workload], now: float) -> Iterator[Probe]:
+        feeds = [
+            (one, *feed) for one in workloads for feed in one.spec.signals.feeds if is_address(feed.query)
+        ]
+        takes = self._take({query or "" for _, _, query in feeds})
+        for workload, name, query in feeds:
+            log = log_of(query)
+            run = functools.partial(
+                self._sample, workload, name, log.upstream if log else "", takes[log.proxy if log else query]
+            )
+            yield Probe((workload.name, name), [workload.name], run)
+
+    def history(self, workload: Workload, start: float, end: float, step: float) -> None:
+        return None
+
+    def _take(self, queries: set[str]) -> Mapping[str | None, Sequence[Take]]:
+        """By proxy or URL. Taps are opened and closed to match."""
+        view, upstreams = self._platform.view, defaultdict(set)
+        takes: dict[str | None, list[Take]] = defaultdict(list)
+        earlier, self._taps = self._taps, {}
+
+        def take(key: Hashable, open_tap: Callable[[], Tap]) -> Take:
+            tap = self._taps[key] = earlier.pop(key) if key in earlier else open_tap()
+            return tap.take()
+
+        for query in queries:
+            if log := log_of(query):
+                upstreams[log.proxy].add(log.upstream)
+            elif url := url_of(query):
+                takes[query].append(take(query, functools.partial(ProbeTap, url, self._options.step)))
+        for proxy, names in upstreams.items():
+            for task in wanted(view.tasks_of(proxy)):
+                if state_of(task) == "running" and is_up(view.nodes.get(task["NodeID"])):
+                    key = task["ID"], frozenset(names)
+                    takes[proxy].append(take(key, functools.partial(LogTap, self._platform.engine, *key)))
+                else:
+                    takes[proxy].append(Take({}, 0, f"a task of {proxy} is not running"))
+            takes[proxy] = takes[proxy] or [Take({}, 0, f"no service named {proxy} runs")]
+        for tap in earlier.values():
+            tap.close()
+        return takes
+
+    def _sample(self, workload: Workload, name: str, upstream: str, takes: Sequence[Take]) -> list[Sample]:
+        whole, trouble = [one for one in takes if not one.trouble], max(one.trouble for one in takes)
+        if name == LATENCY:
+            scale = self._options.settings.override(**workload.spec.settings).of(workload.name).scale
+            requests = [one.requests[upstream] for one in takes if upstream in one.requests]
+            value = response_time(requests, quantile_of(scale))
+        else:
+            rates = [one.requests[upstream].count / one.seconds for one in whole if upstream in one.requests]
+            value = sum(rates) if rates or (workload.spec.signals.empty_as_zero and not trouble) else None
+        if value is None:
+            quiet = f"nginx logged no answer from {upstream}. Its log_format must end in '{FIELDS}'"
+            raise UnavailableError(trouble or (quiet if upstream else "the probe has had no answer yet"))
+        return [Sample(workload.name, name, value, self._options.step, partial=bool(trouble))]
+
+
+class Queries:
+    """Shows Prometheus only the signals that are PromQL, and says so if there is none to show them to."""
+
+    def __init__(self, prometheus: Signals | None) -> None:
+        self._prometheus = prometheus
+
+    def probes(self, workloads: Sequence[Workload], now: float) -> Iterator[Probe]:
+        shown = [_without_addresses(one) for one in workloads]
+        if self._prometheus:
+            yield from self._prometheus.probes(shown, now)
+        elif asking := [one.name for one in shown if any(query for _, query in one.spec.signals.feeds)]:
+            yield Probe("queries", asking, refuse_queries)
+
+    def history(self, workload: Workload, start: float, end: float, step: float) -> History | None:
+        if not (self._prometheus and all(q and not is_address(q) for _, q in workload.spec.signals.loads)):
+            return None
+        return self._prometheus.history(_without_addresses(workload), start, end, step)
+
+
+def _without_addresses(workload: Workload) -> Workload:
+    signals = workload.spec.signals
+    gone = {name: None for name in ("load", LATENCY) if is_address(getattr(signals, name))}
+    extra = tuple(one for one in signals.extra if not is_address(one.query))
+    signals = signals.model_copy(update={**gone, "extra": extra})
+    return replace(workload, spec=workload.spec.model_copy(update={"signals": signals}))
