@@ -57,6 +57,10 @@ class Tracer(ExitStack):
                 undo.callback(bpf.bpf_link__destroy, _checked(bpf.bpf_program__attach(program)))
             self.push(undo.pop_all())
 
+    def is_readable(self) -> bool:
+        """Before Linux 5.19, reading a map that is already open may need a capability too."""
+        return self.read(0) is None and ctypes.get_errno() == errno.ENOENT
+
     def watch(self, cgroup: int) -> None:
         """Count from zero. If the map is full, `read` gives None for this cgroup."""
         self._bpf.bpf_map_update_elem(self._watched, _KEY.pack(cgroup), bytes(_TALLY.size), 0)
@@ -90,7 +94,7 @@ def _checked(result: int | None) -> int:
         return result
     number = ctypes.get_errno()
     remedy = (
-        "It needs the capabilities BPF and PERFMON, and a seccomp profile that allows bpf()."
+        "It needs the capabilities BPF and PERFMON, or SYS_ADMIN where the runtime does not know those."
         if number in (errno.EPERM, errno.EACCES)
         else "It needs Linux 5.14 or later, with BTF."
     )

@@ -50,6 +50,7 @@ def agent(
     from foresail.agent.cgroups import Cgroups
     from foresail.agent.names import kubernetes_names, swarm_names
     from foresail.agent.node import Node
+    from foresail.agent.privileges import drop_capabilities
     from foresail.agent.processes import Processes
     from foresail.agent.sampler import Sampler
     from foresail.agent.tracer import Tracer, TracerError
@@ -75,6 +76,8 @@ def agent(
             sampler.tracer = stack.enter_context(Tracer()) if ebpf else None
         except TracerError as error:
             log("Without eBPF there is only the mean wait, and no P95 for pid", logging.WARNING, error)
+        if not drop_capabilities(sampler.tracer.is_readable if sampler.tracer else lambda: True):
+            log("This kernel does not let the agent give up its capabilities")
         _serve(sampler, listen, seconds)
 
 
