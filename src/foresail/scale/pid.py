@@ -16,9 +16,9 @@ SHARED, ROOM = range(2)
 """The columns of its inputs."""
 OUTPUT = 2
 """Where in the evidence the controller's output is."""
-_IN_BAND, _WEAK, _GROW, _SHRINK, _NO_ROOM, _SAMPLING, _UNKNOWN = range(7)
+_IN_BAND, _WEAK, _GROW, _SHRINK, _NO_ROOM, _SAMPLING, _UNKNOWN, _STANDING = range(8)
 _TARGET, _ROWS, _BAND, _STEP, _MAX_GAIN, _TUNING, _NOISE, _FAR, _THRESHOLD, _WINDUP, _FOR_ALL = range(11)
-_KP, _KI, _KD, _SUM, _WAITED, _TOTAL, _COUNT, _ERRORS = range(8)
+_KP, _KI, _KD, _SUM, _WAITED, _TOTAL, _COUNT, _SHRINKING_FROM, _ERRORS = range(9)
 _MEASURED = "run-queue latency is {0:.3g} ms against a target of {1:.3g} ms"
 
 
@@ -31,6 +31,7 @@ class Pid(Policy):
         f"{_MEASURED}, but there is room for only {{3:.0f}} more",
         "run-queue latency is still being sampled",
         "run-queue latency is unknown, so nothing changes",
+        "run-queue latency was last below the target, which removes replicas",
     )
     guarded = False
 
@@ -57,18 +58,26 @@ class Pid(Policy):
     @staticmethod
     @row_kernel
     def propose(step: Step) -> tuple[float, int]:
-        constants, current = step.constants, step.current
-        measured, output = control(constants, step.memory, step.run_queue, step.inputs[SHARED])
+        constants, memory, current = step.constants, step.memory, step.current
+        if memory[_SHRINKING_FROM] and memory[_SHRINKING_FROM] != current:
+            # A guard may have delayed the removal, and what was sampled meanwhile is of the old count.
+            memory[_SHRINKING_FROM] = memory[_WAITED] = memory[_TOTAL] = memory[_COUNT] = 0
+        measured, output = control(constants, memory, step.run_queue, step.inputs[SHARED])
+        change = max(1.0, np.floor(constants[_STEP] * current + 1e-9))
         if math.isnan(measured):
-            return current, _SAMPLING if step.memory[_COUNT] else _UNKNOWN
+            # Asked for on one row alone, a removal would never outlast the window of the guards.
+            if memory[_SHRINKING_FROM] and memory[_COUNT] == memory[_WAITED] > 0:
+                return current - change, _STANDING
+            return current, _SAMPLING if memory[_COUNT] else _UNKNOWN
+        memory[_SHRINKING_FROM] = 0
         step.evidence[0], step.evidence[1] = 1000 * measured, 1000 * constants[_TARGET]
         step.evidence[OUTPUT] = output
         if abs(measured / constants[_TARGET] - 1) <= constants[_BAND] + 1e-9:
             return current, _IN_BAND
         if abs(output) <= constants[_THRESHOLD]:
             return current, _WEAK
-        change = max(1.0, np.floor(constants[_STEP] * current + 1e-9))
         if output < 0:
+            memory[_SHRINKING_FROM] = current
             return current - change, _SHRINK
         if step.inputs[ROOM] < change:
             step.evidence[3] = max(0.0, step.inputs[ROOM])
