@@ -68,7 +68,7 @@ def test_cpu_is_by_replica_and_the_p95_is_of_all_their_waits(fleet):
     samples = read(signals)
     assert samples["load"].value == {"a": 0.5, "b": 0.2}
     assert (samples["run_queue"].value, samples["run_queue"].partial) == (pytest.approx(0.0165), False)
-    assert {name: shares.headroom for name, shares in signals.nodes.items()} == {"one": 2.25, "two": 2.25}
+    assert signals.nodes == dict.fromkeys(("one", "two"), Shares(0.5, 0.25, 0))
 
 
 def test_an_idle_service_has_no_latency_and_one_without_ebpf_an_unknown_one(fleet):

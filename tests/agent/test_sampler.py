@@ -109,17 +109,16 @@ def test_a_pods_traffic_counts_once_without_loopback_and_never_the_nodes(node):
 
 
 @pytest.mark.parametrize(("speed", "share"), [("10000", 0.04), ("-1", 0.4)])
-def test_a_nodes_shares_and_headroom(node, speed, share):
+def test_a_nodes_shares_are_of_its_own_links_and_leave_out_waiting_for_disks(node, speed, share):
     node.write("sys/class/net/eth0/speed", speed)
     node.write("proc/1/net/dev", net_dev(eth0=(0, 0), eni12ab=(0, 0), cni0=(0, 0)))
     sampler = replace(node.sampler(), clock=lambda: node.now)
     assert sampler.read().shares == Shares(None, 0.25, None)
-    assert sampler.read().shares.headroom is None
     node.now += 10
     node.write("proc/stat", "cpu  20 0 5 60 10 0 0 5 20 0\n")
     node.write("proc/1/net/dev", net_dev(eth0=(10**8, 5 * 10**8), eni12ab=(10**12, 0), cni0=(10**12, 0)))
     shares = sampler.read().shares
-    assert (shares.cpu, shares.network, shares.headroom) == pytest.approx((0.3, share, 2.45 - share))
+    assert (shares.cpu, shares.network) == pytest.approx((0.3, share))
 
 
 def test_the_histogram_is_cumulative_and_names_stay_text(node):

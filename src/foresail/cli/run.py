@@ -60,6 +60,17 @@ def run(
     state_limit: Annotated[str, _option("SIZE", "The most that the journal may grow to.")] = "1Gi",
     listen: Annotated[str, _option("HOST:PORT", "The status page, metrics and health.")] = "127.0.0.1:8377",
     metrics_listen: Annotated[str | None, _option("HOST:PORT", "Metrics and health alone.")] = None,
+    webhook_listen: Annotated[str | None, _option("HOST:PORT", "Serve the admission webhook.")] = None,
+    tls_cert_file: Annotated[Path | None, _option("FILE", "The webhook's certificate.")] = None,
+    tls_key_file: Annotated[Path | None, _option("FILE", "The key of that certificate.")] = None,
+    extender_listen: Annotated[str | None, _option("HOST:PORT", "Serve the scheduler extender.")] = None,
+    extender_tls: Annotated[
+        bool, typer.Option("--extender-tls", help="Serve the extender with that certificate too.")
+    ] = False,
+    extender_score: Annotated[str, _option("NAME", "How the extender scores nodes.")] = "auto",
+    scheduler_name: Annotated[
+        str | None, _option("NAME", "A second scheduler that uses the extender.")
+    ] = None,
 ) -> None:
     """Run the live controller. It only observes, until both --write and a workload's stage say more."""
     from foresail.control.agents import AgentSignals
@@ -67,10 +78,12 @@ def run(
     from foresail.control.logs import log_to_stderr
     from foresail.control.prometheus import PrometheusSignals
     from foresail.control.service import serve
+    from foresail.control.sizing.meter import PrometheusMeter
     from foresail.control.store import Store
     from foresail.control.tools import Options
     from foresail.platforms.kubernetes.api import Api
     from foresail.platforms.kubernetes.assembly import checked_names, kubernetes_controller, lease_name
+    from foresail.platforms.kubernetes.extras import Listeners, sizes_and_placement
     from foresail.platforms.kubernetes.lease import Scope
     from foresail.platforms.swarm import assembly as swarm
     from foresail.sources.prometheus.source import Prometheus
@@ -92,6 +105,9 @@ def run(
             "namespace": namespace,
             "selector": selector,
             "lease": lease,
+            "webhook_listen": webhook_listen,
+            "extender_listen": extender_listen,
+            "scheduler_name": scheduler_name,
         },
     )
     scope = Scope(checked_names("--namespace", namespace), selector, write)
@@ -104,10 +120,21 @@ def run(
         **files,
     }
     source = SourceOptions(**asked, no_cache=True).open() if any(asked.values()) or prometheus == "" else None
+    meter = PrometheusMeter(source) if isinstance(source, Prometheus) else None
+    checked_names("--scheduler-name", [scheduler_name] if scheduler_name else None)
+    listeners = Listeners(
+        webhook_listen,
+        extender_listen,
+        extender_tls,
+        tls_cert_file,
+        tls_key_file,
+        scheduler_name,
+        extender_score,
+    )
     log_to_stderr()
     with ExitStack() as stack:
         signals = (
-            stack.enter_context(closing(PrometheusSignals(source, window)))
+            stack.enter_context(closing(PrometheusSignals(source, window, pods=not on_swarm)))
             if isinstance(source, Prometheus)
             else None
         )
@@ -127,10 +154,12 @@ def run(
         api = stack.enter_context(Api(kubeconfig, context))
         name = lease_name(api, scope, lease)
         store = stack.enter_context(closing(Store(state or _default_state(name), limit)))
-        controller, _ = stack.enter_context(
+        controller, cluster = stack.enter_context(
             kubernetes_controller(api, scope, name, store, options, signals, duration, direct)
         )
-        serve(controller, registry_for(controller), listen, metrics_listen)
+        registry = registry_for(controller)
+        stack.enter_context(sizes_and_placement(controller, cluster, registry, meter, listeners))
+        serve(controller, registry, listen, metrics_listen)
 
 
 def _seconds(option: str, text: str, least: float, most: float) -> float:

@@ -62,12 +62,6 @@ class Shares:
     memory: float | None = None
     network: float | None = None
 
-    @property
-    def headroom(self) -> float | None:
-        if self.cpu is None or self.memory is None or self.network is None:
-            return None
-        return 3 - self.cpu - self.memory - self.network
-
 
 @dataclass(frozen=True)
 class NodeUsage:
