@@ -1,10 +1,37 @@
-"""The decision that replay and the controller share: `(state, rows) -> (state, decisions)`."""
+"""The decisions that replay, the plan and the controller share, and the one place where size meets count.
+
+- A resize holds back scaling down (`Decider`).
+- A need above the cap for one pod becomes replicas (`settle` for a review, `Decider` from row to row).
+- A changed request leaves the count's trigger where it was (`settle`, `settle_live` and `triggers`).
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from foresail.forecast.calendar import event_factor
+from foresail.model.cluster import Workload
+from foresail.model.cluster_pods import CPU, Container, PodSpec
+from foresail.model.cluster_policies import Hpa
 from foresail.model.history import History
 from foresail.scale.policy import Context, State
 from foresail.scale.scaler import Decisions, Scaler
 from foresail.settings import WorkloadSettings
+from foresail.size import joint
+from foresail.size import policy as sizing
+from foresail.size.constraints import Constraints
+from foresail.size.fit import fit
+from foresail.size.limits import Bounds
+from foresail.size.needs import Goal
+from foresail.size.recommend import UNCONSTRAINED, Study, study
+from foresail.size.recommendation import Findings, Need, Recommendation
+from foresail.size.resources import CPU_USABLE, show
+
+RESIZED, CEILING = "resized", "ceiling"
+"""Columns: when a replica was last resized, and the most cores that one may request, if load is CPU."""
 
 
 class Decider:
@@ -31,7 +58,7 @@ class Decider:
         return self.scaler.start()
 
     def advance(self, state: State, block: History) -> tuple[State, Decisions]:
-        return self.scaler.advance(state, self._with_events(block))
+        return self.scaler.advance(state, self._with_sizes(self._with_events(block)))
 
     def replay(self, history: History) -> tuple[State, Decisions]:
         return self.advance(self.start(), history)
@@ -44,3 +71,156 @@ class Decider:
         notice = (self.scaler.context.lag + 1) * block.step
         now = event_factor(forecast, block.times)
         return block.with_columns(event=now, events=event_factor(forecast, block.times, notice) / now)
+
+    def _with_sizes(self, block: History) -> History:
+        if RESIZED in block:
+            held = joint.held_by_resize(block.times, block[RESIZED], self.settings.size.warm_up)
+            block = block.with_columns(held=np.fmax(held, sizing.column(block, "held")))
+        if CEILING in block and "capacity" in block:
+            most = np.nan_to_num(carried(1.0) * block[CEILING], nan=np.inf)
+            block = block.with_columns(capacity=np.minimum(block["capacity"], most))
+        return block
+
+
+class Counting(NamedTuple):
+    """How foresail's own count of replicas depends on their CPU."""
+
+    cores: float = math.inf
+    """What a replica may use before another is added. Infinite if load is not measured in cores."""
+    container: str | None = None
+    on_request: bool = False
+    """Whether capacity follows from the request, so that each resize would call for the next."""
+
+
+def carried(request: float, load_a_core: float = 1.0) -> float:
+    """The load that fills a CPU request."""
+    return CPU_USABLE * request * load_a_core
+
+
+def ceiling(pod: PodSpec, goal: Goal, container: str | None = None) -> float:
+    """The counted containers' CPU request, once the largest of them has reached the cap."""
+    requests = sorted(one.requests.get(CPU, 0.0) for one in _counted(pod, container))
+    return sum(requests[:-1]) + goal.settings.bounds(CPU)[1]
+
+
+def sizing_context(goal: Goal, step: float, container: Container, *, in_place: bool) -> sizing.Context:
+    """A size that takes a restart to change is held until the next review."""
+    restarts = container.restarts_on_resize or not in_place
+    settings = goal.settings.model_copy(update={"in_place": False}) if restarts else goal.settings
+    return sizing.Context(settings, goal.risk, step)
+
+
+def recommend(
+    histories: Sequence[History],
+    goal: Goal,
+    workload: Workload | None = None,
+    constraints: Constraints = UNCONSTRAINED,
+) -> Recommendation:
+    """`histories` has one for each container and pod. Without `workload`, they give its present sizes."""
+    return settle(study(histories, goal, workload, constraints)[0])
+
+
+def settle(studied: Study, *, spread: bool = True) -> Recommendation:
+    """Sizes that the cluster accepts, with the count and the HPA targets that go with them."""
+    workload, constraints, settings = studied.workload, studied.constraints, studied.goal.settings
+    needs, replicas = {name: dict(found.needs) for name, found in studied.findings.items()}, None
+    if hpa := constraints.hpa:  # it owns the count, and adds pods by itself
+        for one in (one for one in workload.template.containers if one.name in needs):
+            needs[one.name] = {
+                key: joint.reach_trigger(need, one, key, hpa) for key, need in needs[one.name].items()
+            }
+    elif spread:
+        cpu, cap = {name: own[CPU] for name, own in needs.items()}, Bounds.of(CPU, settings, constraints).most
+        cpu, replicas = joint.spread_out(workload, cpu, cap[0], workload.replicas)
+        needs = {name: own | {CPU: cpu[name]} for name, own in needs.items()}
+    advice = fit(studied, needs, replicas)
+    return studied.remarked(joint.retarget(advice) if advice.changed else advice)
+
+
+def triggers(hpa: Hpa | None, declared: PodSpec) -> dict[int, float]:
+    """By each utilisation metric's place, the usage of one pod at which it scales. 0 if it cannot be kept.
+
+    Live, pods of two sizes run side by side, so no percentage is right. A target of this amount always is.
+    """
+    if not hpa:
+        return {}
+    return {
+        place: 0.0 if hpa.scaled_object else metric.target * joint.requested(declared, metric)
+        for place, metric in enumerate(hpa.metrics)
+        if joint.is_share_of_request(metric)
+    }
+
+
+def settle_live(
+    studied: Study, declared: PodSpec, counting: Counting | None, *, hpa_reverts: bool = False
+) -> Recommendation:
+    """The same for pods that may no longer have their declared sizes. The study has those in force.
+
+    The caller must put `triggers` in place first. The count is left to `Decider`, by way of `ceiling`.
+    """
+    pod, hpa, findings = studied.workload.template, studied.constraints.hpa, dict(studied.findings)
+    notes: list[str] = []
+    if counting:
+        findings = _keep_capacity(findings, pod, counting)
+    for place, amount in triggers(hpa, declared).items():
+        assert hpa
+        metric = hpa.metrics[place]
+        if amount and not hpa_reverts:
+            absolute = replace(metric, target_type="AverageValue", target=amount)
+            hpa = replace(hpa, metrics=(*hpa.metrics[:place], absolute, *hpa.metrics[place + 1 :]))
+            continue
+        notes.append(f"{metric.name} stays as declared, since {_why_fixed(hpa, amount)}")
+        pod = _as_declared(pod, declared, metric.name)
+        findings = _with_needs(findings, metric.name, dict.fromkeys(findings, Need(None, (notes[-1],))))
+    workload, constraints = replace(studied.workload, template=pod), replace(studied.constraints, hpa=hpa)
+    studied = replace(studied, workload=workload, constraints=constraints, findings=findings)
+    advice = settle(studied, spread=False)
+    return replace(advice, notes=(*advice.notes, *notes), blocked="withheld") if notes else advice
+
+
+def _why_fixed(hpa: Hpa, amount: float) -> str:
+    if hpa.scaled_object:
+        return f"ScaledObject {hpa.scaled_object} scales on a share of it: make that trigger an AverageValue"
+    cause = "its target keeps being reverted" if amount else "a container declares no request"
+    return f"HPA {hpa.name} scales on a share of it and {cause}: make that target an AverageValue"
+
+
+def _as_declared(pod: PodSpec, declared: PodSpec, resource: str) -> PodSpec:
+    def take(own: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, float]:
+        return {key: amount for key, amount in own.items() if key != resource} | {
+            key: amount for key, amount in theirs.items() if key == resource
+        }
+
+    containers = (
+        replace(one, requests=take(one.requests, was.requests), limits=take(one.limits, was.limits))
+        for one, was in zip(pod.containers, declared.containers, strict=True)
+    )
+    return replace(pod, containers=tuple(containers))
+
+
+def _keep_capacity(findings: dict[str, Findings], pod: PodSpec, counting: Counting) -> dict[str, Findings]:
+    """A replica must stay able to carry the load at which the next is added."""
+    counted = [one for one in _counted(pod, counting.container) if one.requests.get(CPU)]
+    counted = sorted((one for one in counted if one.name in findings), key=lambda one: one.requests[CPU])
+    needs = {}
+    for one in counted if counting.on_request or math.isinf(counting.cores) else counted[-1:]:
+        need, least = findings[one.name].needs[CPU], min(one.requests[CPU], counting.cores / carried(1.0))
+        if counting.on_request:
+            needs[one.name] = Need(None, ("kept, since the count rests on it: set scale.capacity",))
+        elif need.amount is not None and need.amount < least:
+            why = f"a replica needs {show(CPU, least)} to carry scale.capacity"
+            needs[one.name] = replace(need, amount=least, reasons=(*need.reasons, why))
+    return _with_needs(findings, CPU, needs)
+
+
+def _with_needs(
+    findings: dict[str, Findings], resource: str, needs: Mapping[str, Need]
+) -> dict[str, Findings]:
+    return findings | {
+        name: replace(findings[name], needs={**findings[name].needs, resource: need})
+        for name, need in needs.items()
+    }
+
+
+def _counted(pod: PodSpec, container: str | None) -> list[Container]:
+    return [one for one in pod.containers if one.role != "init" and container in (None, one.name)]

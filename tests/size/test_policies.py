@@ -7,11 +7,10 @@ from support import daily_load, history
 
 from foresail.model.units import GIB, MIB
 from foresail.simulate.sizing import judge
-from foresail.size.joint import held_by_resize
 from foresail.size.policy import Context
 from foresail.size.risk import exceeded_by
 from foresail.size.settings import SizeSettings
-from foresail.size.sizer import Resizes, Sizer
+from foresail.size.sizer import Sizer
 
 
 def replay(rows, policy="auto", risk=0.01, **size):
@@ -143,11 +142,6 @@ def test_auto_holds_its_size_where_a_resize_restarts_the_pod():
     fit = scored(rows, "cpu", replay(rows, in_place=False).cpu)
     assert fit.changes_a_day < 0.3
     assert fit.risk < 0.001
-
-
-def test_a_resize_holds_back_scaling_down():
-    resizes = Resizes(np.array([np.nan, 1, 1, 2, 2, 2, 2, 2]), np.array([5, 5, 5, 5, 5, 5, 5, 6.0]))
-    assert held_by_resize(resizes, 1).tolist() == [0, 0, 0, 1, 1, 0, 0, 1]
 
 
 def test_judge_counts_cpu_by_the_row_and_memory_by_the_day():

@@ -17,6 +17,7 @@ from size.builders import (
 )
 from support import MONDAY, daily_load
 
+from foresail.decide import recommend
 from foresail.model.cluster_pods import Container
 from foresail.model.units import DAY, GIB, MIB
 from foresail.size.constraints import Constraints
@@ -25,7 +26,6 @@ from foresail.size.jvm import jvm_floor
 from foresail.size.limits import Bounds, resize
 from foresail.size.needs import Goal
 from foresail.size.policy import Context
-from foresail.size.recommend import recommend
 from foresail.size.recommendation import Need
 from foresail.size.resources import show, tidy
 from foresail.size.settings import SizeSettings

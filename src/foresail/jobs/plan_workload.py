@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from foresail import decide
 from foresail.jobs.plan_setup import Setup, by_hour, weight
 from foresail.jobs.replay_workload import HPA, recorded_replicas, run_policy
 from foresail.model.cluster_pods import CPU, PodSpec
@@ -20,19 +21,10 @@ from foresail.scale.slo import NoCapacityError, fit_capacity
 from foresail.settings import WorkloadSettings
 from foresail.simulate.outcome import WARM_UP, Trial
 from foresail.simulate.verdict import WORTH_A_CHANGE
+from foresail.size.joint import SCALABLE_KINDS
 from foresail.size.recommendation import Recommendation
-from foresail.size.resources import CPU_USABLE
 
 LEAST_RISK = 0.001
-AUTOSCALED_KINDS = (
-    "Deployment",
-    "ReplicaSet",
-    "ReplicationController",
-    "Rollout",
-    "DeploymentConfig",
-    "Service",
-)
-"""Others, such as a StatefulSet, are autoscaled only if an HPA already does that."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +153,7 @@ def _obstacle(case: Case, counts: Floats) -> str | None:
         return "its need above the cap for one pod became replicas"
     if _has_hpa(case) or case.settings.scale.max:
         return None
-    if workload.kind not in AUTOSCALED_KINDS:
+    if workload.kind not in SCALABLE_KINDS:
         return f"a {workload.kind} may hold data; set scale.max to have it autoscaled"
     return "a single replica may not be safe to copy; set scale.max if it is" if counts.max() <= 1 else None
 
@@ -185,7 +177,7 @@ def _carried(case: Case, pod: PodSpec, counts: Floats) -> float:
     if not request:
         return math.inf
     if load := _load_a_core(history, counts):
-        return CPU_USABLE * request * load
+        return decide.carried(request, load)
     return float(
         history["capacity"][-1] * request / (case.advice.workload.template.requests.get(CPU) or request)
     )

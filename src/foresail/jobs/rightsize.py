@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from foresail.decide import settle
 from foresail.jobs.parallel import Progress, in_parallel
 from foresail.jobs.rightsize_workload import Proof, Studied, Task, Timeline, Wanted, study_workload
 from foresail.model.cluster import Cluster, Workload
@@ -175,12 +176,12 @@ def _fitted(studied: Sequence[Studied]) -> Iterator[WorkloadSizes]:
     for one, study in sorted(pairs, key=lambda pair: not pair[1].short):
         if study.constraints.rooms:
             left = rooms.get(study.workload.namespace, study.constraints.rooms)
-            advice = replace(study, constraints=replace(study.constraints, rooms=left)).fit()
+            advice = settle(replace(study, constraints=replace(study.constraints, rooms=left)))
             rooms[study.workload.namespace] = spend(
                 left, advice, study.constraints.pods_at_once(study.workload)
             )
         else:
-            advice = study.fit()
+            advice = settle(study)
         if advice.changed and len(names := sharing[study.workload.ref]) > 1:
             # The size that suits staging must not be patched into a base that production shares.
             advice = advice.withhold(

@@ -3,18 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from foresail.decide import sizing_context
 from foresail.model.cluster import Workload
-from foresail.model.cluster_pods import Container
 from foresail.model.history import History
 from foresail.settings import Settings
 from foresail.simulate.sizing import Fits, backtest, compare
 from foresail.size.constraints import Constraints
 from foresail.size.needs import Goal
-from foresail.size.policy import Context
 from foresail.size.recommend import Study, study
 from foresail.size.risk import risk_of
 from foresail.size.sizer import RESOURCES, Resizes, Sizer
-from foresail.size.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def study_workload(settings: Settings, wanted: Wanted, task: Task) -> Studied:
     proofs, timelines = {}, []
     for container in result.workload.template.containers:
         if usage := usages.get(container.name):
-            context = _context(goal, usage, container, wanted)
+            context = sizing_context(goal, usage.history.step, container, in_place=wanted.in_place)
             proofs[container.name] = Proof(
                 {
                     key: risk_of(usage, key, container.requests[key])
@@ -101,9 +99,3 @@ def study_workload(settings: Settings, wanted: Wanted, task: Task) -> Studied:
                 timelines.append(Timeline(name, container.name, usage.history, resizes))
     named = len(result.findings) > 1 or any("container" in history.labels for history in task.histories)
     return Studied(keys, result, proofs, named, len(task.histories), timelines)
-
-
-def _context(goal: Goal, usage: Usage, container: Container, wanted: Wanted) -> Context:
-    restarts = container.restarts_on_resize or not wanted.in_place
-    settings = goal.settings.model_copy(update={"in_place": False}) if restarts else goal.settings
-    return Context(settings, goal.risk, usage.history.step)

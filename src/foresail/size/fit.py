@@ -3,55 +3,45 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from foresail.model.cluster import Node, Workload
-from foresail.model.cluster_pods import CPU, PodSpec
+from foresail.model.cluster import Node
+from foresail.model.cluster_pods import CPU, MEMORY, PodSpec
 from foresail.size.constraints import Constraints
-from foresail.size.joint import reach_trigger, retarget, spread_out
 from foresail.size.limits import Bounds, resize
 from foresail.size.quota import within_quotas
-from foresail.size.recommendation import Findings, Recommendation, Size
+from foresail.size.recommend import Study
+from foresail.size.recommendation import Need, Recommendation, Size
 from foresail.size.resources import COLUMNS, UNITS_IN_ONE, round_down, show
-from foresail.size.settings import SizeSettings
+
+Needs = Mapping[str, Mapping[str, Need]]
+"""By container, then resource."""
 
 
-def fit(
-    workload: Workload,
-    findings: Mapping[str, Findings],
-    constraints: Constraints,
-    settings: SizeSettings,
-    pods: float | None = None,
-) -> Recommendation:
-    """`findings` is by container, and `pods` is how many run on average."""
-    at_once = constraints.pods_at_once(workload)
-    sizes, replicas = _sizes(workload, findings, constraints, settings)
-    advice = Recommendation(workload, sizes, findings, pods or at_once, constraints.hpa, replicas=replicas)
+def fit(study: Study, needs: Needs, replicas: int | None = None) -> Recommendation:
+    """`replicas` is the new count, if these needs are for one."""
+    workload, constraints = study.workload, study.constraints
+    at_once, sizes = constraints.pods_at_once(workload), _sizes(study, needs)
+    advice = Recommendation(
+        workload, sizes, study.findings, study.pods or at_once, constraints.hpa, replicas=replicas
+    )
     if not advice.changed:
         return advice
     if workload.template.pod_requests or workload.template.pod_limits:
         return advice.withhold("the pod has resources of its own, which its containers' sizes do not change")
-    advice = _check_pod(advice, constraints)
-    return retarget(_keep_class(within_quotas(advice, constraints.rooms, at_once)))
+    return _keep_class(within_quotas(_check_pod(advice, constraints), constraints.rooms, at_once))
 
 
-def _sizes(
-    workload: Workload, findings: Mapping[str, Findings], constraints: Constraints, settings: SizeSettings
-) -> tuple[dict[str, dict[str, Size]], int | None]:
-    bounds = {
-        key: Bounds.of(key, settings, constraints) for key in {k for f in findings.values() for k in f.needs}
+def _sizes(study: Study, needs: Needs) -> dict[str, dict[str, Size]]:
+    pod, settings = study.workload.template, study.goal.settings
+    bounds = {key: Bounds.of(key, settings, study.constraints) for key in set().union(*needs.values())}
+    paired = (CPU, MEMORY) if pod.qos == "Guaranteed" else ()
+    return {
+        one.name: {
+            key: resize(one, key, need, bounds[key], settings, guaranteed=key in paired)
+            for key, need in needs[one.name].items()
+        }
+        for one in pod.containers
+        if one.name in needs
     }
-    cpu, replicas = {name: one.needs[CPU] for name, one in findings.items()}, None
-    if cpu and not constraints.hpa:  # an HPA owns the count, and adds pods by itself
-        cpu, replicas = spread_out(workload, cpu, bounds[CPU].most[0], workload.replicas)
-    guaranteed = workload.template.qos == "Guaranteed"
-    sizes: dict[str, dict[str, Size]] = {}
-    for container in (one for one in workload.template.containers if one.name in findings):
-        for resource, need in {**findings[container.name].needs, CPU: cpu[container.name]}.items():
-            if constraints.hpa:
-                need = reach_trigger(need, container, resource, constraints.hpa)
-            paired = guaranteed and resource in ("cpu", "memory")
-            size = resize(container, resource, need, bounds[resource], settings, guaranteed=paired)
-            sizes.setdefault(container.name, {})[resource] = size
-    return sizes, replicas
 
 
 def _check_pod(advice: Recommendation, constraints: Constraints) -> Recommendation:

@@ -1,4 +1,4 @@
-"""Where size and count meet."""
+"""The rules by which size and count bear on each other. `decide.py` applies them."""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +12,6 @@ from foresail.model.cluster_policies import Hpa, HpaMetric
 from foresail.model.history import Floats
 from foresail.size.recommendation import Need, Recommendation, Retarget
 from foresail.size.resources import show
-from foresail.size.sizer import Resizes
 
 SCALABLE_KINDS = (
     "Deployment",
@@ -26,14 +25,9 @@ SCALABLE_KINDS = (
 ABOVE_TRIGGER = 1.25
 
 
-def held_by_resize(resizes: Resizes, rows: int) -> Floats:
-    """The scaler's `held` column, which stops scaling down: 1 from a resize until `rows` rows after it."""
-    changed = np.zeros(len(resizes.cpu), bool)
-    for requests in (resizes.cpu, resizes.memory):
-        changed[1:] |= np.abs(np.diff(requests)) > 0
-    places = np.arange(len(changed))
-    latest = np.maximum.accumulate(np.where(changed, places, -rows - 1))
-    return np.asarray(places - latest <= rows, dtype=np.float64)
+def held_by_resize(times: Floats, resized: Floats, hold: float) -> Floats:
+    """The scaler's `held` column, which stops scaling down: 1 until `hold` seconds after the last resize."""
+    return np.asarray(times - resized <= hold, dtype=np.float64)
 
 
 def split(need: float, cap: float, replicas: int) -> tuple[float, int]:
@@ -78,9 +72,9 @@ def retarget(advice: Recommendation) -> Recommendation:
     if not (hpa := advice.hpa):
         return advice
     for place, metric in enumerate(hpa.metrics):
-        if metric.target_type != "Utilization" or not (_watches(metric, CPU) or _watches(metric, MEMORY)):
+        if not is_share_of_request(metric):
             continue
-        old, new = _requested(advice.workload.template, metric), _requested(advice.template, metric)
+        old, new = requested(advice.workload.template, metric), requested(advice.template, metric)
         if new and not old:
             advice = advice.noting(
                 f"the HPA's {metric.name} target lacked a request, and will now start to act"
@@ -97,11 +91,15 @@ def retarget(advice: Recommendation) -> Recommendation:
     return advice
 
 
+def is_share_of_request(metric: HpaMetric) -> bool:
+    return metric.target_type == "Utilization" and (_watches(metric, CPU) or _watches(metric, MEMORY))
+
+
 def _watches(metric: HpaMetric, resource: str) -> bool:
     return metric.type in ("Resource", "ContainerResource") and metric.name == resource
 
 
-def _requested(pod: PodSpec, metric: HpaMetric) -> float:
+def requested(pod: PodSpec, metric: HpaMetric) -> float:
     """What the HPA divides by, or zero if a container lacks the request."""
     watched = [one for one in pod.containers if one.role != "init" and metric.container in (None, one.name)]
     requests = [one.requests.get(metric.name, 0) for one in watched]

@@ -88,8 +88,9 @@ def _limit(size: Size, resource: str, request: float, old: float, settings: Size
     elif request == size.old_request:
         limit, why = old, ""
     else:
-        limit = round_up(resource, old * request / size.old_request)
-        why = f"the limit keeps its ratio of {old / size.old_request:.3g} to the request"
+        ratio = need.ratio or old / size.old_request
+        limit = round_up(resource, ratio * request)
+        why = f"the limit keeps its ratio of {ratio:.3g} to the request"
     if limit < old and resource != CPU and not settings.lower_memory_limit:
         return size.but(
             f"the limit stays, though {_used(size, resource, limit)} would do (see --lower-memory-limit)"

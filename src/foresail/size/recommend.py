@@ -1,4 +1,4 @@
-"""One workload's recommendation, from its histories, its present spec and what constrains it."""
+"""One workload's needs, from its histories, its present spec and what constrains it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,6 @@ from foresail.model.cluster import BATCH_KINDS, Workload
 from foresail.model.cluster_pods import CPU, MEMORY
 from foresail.model.history import History
 from foresail.size.constraints import Constraints
-from foresail.size.fit import fit
 from foresail.size.needs import Goal, examine
 from foresail.size.present import match_containers, recorded_hpa, recorded_workload
 from foresail.size.recommendation import Findings, Need, Recommendation
@@ -33,8 +32,8 @@ class Study:
     def short(self) -> bool:
         return any(need.short for found in self.findings.values() for need in found.needs.values())
 
-    def fit(self) -> Recommendation:
-        advice = fit(self.workload, self.findings, self.constraints, self.goal.settings, self.pods)
+    def remarked(self, advice: Recommendation) -> Recommendation:
+        """With what it takes to apply it."""
         if (
             self.declared
             and advice.changed
@@ -51,23 +50,13 @@ class Study:
         return advice
 
 
-def recommend(
-    histories: Sequence[History],
-    goal: Goal,
-    workload: Workload | None = None,
-    constraints: Constraints = UNCONSTRAINED,
-) -> Recommendation:
-    """`histories` has one for each container and pod. Without `workload`, they give its present sizes."""
-    return study(histories, goal, workload, constraints)[0].fit()
-
-
 def study(
     histories: Sequence[History],
     goal: Goal,
     workload: Workload | None = None,
     constraints: Constraints = UNCONSTRAINED,
 ) -> tuple[Study, dict[str, Usage]]:
-    """The first half of `recommend`, with the usage that it rests on."""
+    """What `decide.settle` needs, with the usage that it rests on."""
     batch = workload.batch if workload else histories[0].labels.get("kind") in BATCH_KINDS
     usages = by_container(histories, 0 if batch else goal.settings.warm_up)  # a job is all start
     declared = workload or recorded_workload(usages)

@@ -35,6 +35,8 @@ class Need:
     """What the limit must rise to."""
     short: bool = False
     """Whether it was killed, stood at its limit or broke the risk."""
+    ratio: float | None = None
+    """The declared limit over the declared request, if the sizes in force have left that ratio."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,14 @@ class Sizer:
     def replay(self, history: History) -> Resizes:
         return self.advance(self.start(), history)[1]
 
+    def need(self, state: State, resource: str) -> float | None:
+        """The latest request. None while there is too little history, unless evidence calls for more."""
+        guards = state["guards"][RESOURCES.index(resource)]
+        forced = guards[FLOOR] > self.container.requests.get(resource, 0)
+        return (
+            None if math.isnan(guards[REQUEST]) or (guards[YOUNG] and not forced) else float(guards[REQUEST])
+        )
+
     def explain(self, state: State, resource: str) -> str:
         """The reason for the latest request."""
         guards = state["guards"][RESOURCES.index(resource)]
