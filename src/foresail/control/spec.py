@@ -1,18 +1,31 @@
 """What a user asks of the controller for one workload, whether in a resource or in labels."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from foresail.decide import CEILING, RESIZED
 from foresail.model.errors import InputError
-from foresail.model.section import Section
+from foresail.model.section import Duration, Section
 from foresail.model.status import Stage
+from foresail.model.units import DAY, MINUTE
 from foresail.scale.drive import OBSERVED
 from foresail.scale.settings import Count, Positive
 from foresail.settings import Tree, WorkloadSettings, validate
 
 LOAD = "load"
-_TAKEN = {LOAD, "capacity", "actual", "replicas", "event", "events", "min_replicas", *OBSERVED}
+_TAKEN = {
+    LOAD,
+    "capacity",
+    "actual",
+    "replicas",
+    "event",
+    "events",
+    "min_replicas",
+    CEILING,
+    RESIZED,
+    *OBSERVED,
+}
 _LOADED_FROM_OUTSIDE = {"tcn": "file", "chronos": "model"}
 
 
@@ -72,7 +85,15 @@ class SizingSettings(Section):
     """Whether requests are changed. `size` says to what."""
 
     mode: Literal["Off", "Initial", "Auto"] = "Off"
-    """`Initial` sizes new replicas only; `Auto` also resizes running ones."""
+    """`Initial` sizes new replicas, and `Auto` running ones too. `Off`, if stated, only recommends."""
+    probation: Annotated[Duration, Field(ge=1, le=DAY)] = 10 * MINUTE
+    """How long one replica must run well with smaller sizes before the others get them."""
+    disruptions: int = Field(4, ge=0, le=60)
+    """The most replicas that are evicted or restarted in an hour, where a resize in place is impossible."""
+
+    @property
+    def asked(self) -> bool:
+        return "mode" in self.model_fields_set
 
 
 class PlacementSettings(Section):

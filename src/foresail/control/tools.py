@@ -1,12 +1,14 @@
 """What every workload's part of the controller shares."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 from foresail.control.lanes import Lane
 from foresail.control.protocols import Platform, Signals
 from foresail.control.store import Store
+from foresail.model.status import Condition
 from foresail.model.units import DAY, MINUTE
 from foresail.settings import Settings
 
@@ -39,6 +41,14 @@ class Lanes:
         return [getattr(self, one.name) for one in fields(self)]
 
 
+class Sized(NamedTuple):
+    """What live sizing tells the loop of one workload."""
+
+    columns: Mapping[str, float] = {}
+    """For the decision core, which joins size and count."""
+    condition: Condition | None = None
+
+
 @dataclass(frozen=True)
 class Tools:
     platform: Platform
@@ -47,3 +57,4 @@ class Tools:
     options: Options
     lanes: Lanes = field(default_factory=Lanes)
     writes: Counter[str] = field(default_factory=lambda: Counter(done=0, outdated=0, failed=0))
+    sized: dict[str, Sized] = field(default_factory=dict)

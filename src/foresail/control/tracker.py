@@ -16,7 +16,7 @@ from foresail.control.measure import Measurement, measure
 from foresail.control.probing import Readings
 from foresail.control.protocols import Role, Workload
 from foresail.control.stages import Grant, Wish, grant, rule, stand_back
-from foresail.control.tools import Tools
+from foresail.control.tools import Sized, Tools
 from foresail.control.writer import Writer, remember
 from foresail.model.errors import InputError
 from foresail.model.status import Change, Condition, Memory, Order, Score, Stage, Status
@@ -171,10 +171,10 @@ class Tracker:
             workload, readings, capacity.each, scale.startup, self._departed(workload, now), now
         )
         granted = grant(workload, capacity, scale.max, writes=self._tools.options.writes, paused=role.paused)
-        observing = granted.stage == "observe"
+        observing, sized = granted.stage == "observe", self._tools.sized.get(self._name, Sized())
         # A policy that steers by response time cannot run in the shadow, where nothing answers to it.
         shadow = observing and not _FEEDBACK.intersection(needed)
-        decision = learner.decide(measurement.row, now, shadow=shadow)
+        decision = learner.decide({**measurement.row, **sized.columns}, now, shadow=shadow)
         self._keep_time(measurement, granted, now)
         decision = self._at_least(workload, decision, measurement, scale.max or MOST_REPLICAS)
         self._keep_score(workload, granted, decision, measurement, now, scored=shadow or not observing)
@@ -188,6 +188,7 @@ class Tracker:
             conditions.healthy(workload, measurement),
             learner.condition,
             *contest,
+            *filter(None, [sized.condition]),
         ]
         reason = "; ".join(filter(None, (decision.reason, ruling.reason)))
         return Verdict(granted.stage, decision.replicas, reason, said, ruling.order)

@@ -120,6 +120,15 @@ class Placer:
         values = self.score_slots(nothing, np.array([seat.slot for seat in seats], np.int64))
         return [seats[index].pod for index in np.argsort(values, kind="stable")]
 
+    def fullness(self, node: str) -> float:
+        """The requested share of whichever of CPU and memory is fuller. 1 for a node that is not known."""
+        table, columns = self.table, [scores.CPU, scores.MEMORY]
+        if (slot := table.slots.get(node)) is None or not table.present[slot]:
+            return 1.0
+        return min(
+            1.0, float((table.used[slot, columns] / np.maximum(table.capacity[slot, columns], 1)).max())
+        )
+
     def pods_on(self, node: str) -> list[Pod]:
         return list(self._on.get(node, {}).values())
 

@@ -135,6 +135,14 @@ spec:
                       description: Initial sizes new pods only, and Auto also resizes running ones. Quote "Off" in YAML.
                       type: string
                       enum: ["Off", Initial, Auto]
+                    probation:
+                      description: How long one pod must run well with smaller sizes before the others get them. By default 10m.
+                      x-kubernetes-int-or-string: true
+                    disruptions:
+                      description: The most pods that are evicted or restarted in an hour. By default 4.
+                      type: integer
+                      minimum: 0
+                      maximum: 60
                 placement:
                   type: object
                   properties:

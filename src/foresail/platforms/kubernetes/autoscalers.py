@@ -36,6 +36,9 @@ class Autoscaler:
     controller: str
     """The Lease of the controller that has claimed it, as `namespace/name`."""
     status: Status | None
+    sizing: Object | None
+    affinity: Object | None
+    """These two parts of the status, as they are stored."""
 
     @classmethod
     def of(cls, thing: Object) -> "Autoscaler":
@@ -56,6 +59,8 @@ class Autoscaler:
             *_parse(json.dumps(asked)),
             stored.get("controller", ""),
             _read_status(stored),
+            stored.get("sizing"),
+            stored.get("affinity"),
         )
 
     @property

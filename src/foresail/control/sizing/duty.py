@@ -1,0 +1,247 @@
+"""Sizing beside the loop: one thread reads usage, and another decides and acts."""
+
+import functools
+import itertools
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Counter
+
+from foresail.control.lanes import Duty
+from foresail.control.logs import describe, log
+from foresail.control.protocols import UnavailableError
+from foresail.control.sizing import remarks
+from foresail.control.sizing.knowledge import Knowledge
+from foresail.control.sizing.memory import SizeMemory, lacking, with_sizes
+from foresail.control.sizing.proposal import Proposal, goal_of, is_reverted, needed_triggers, propose
+from foresail.control.sizing.protocols import Meter, NotInPlaceError, Resizer, Running, Subject
+from foresail.control.sizing.rollout import Plan, Round, choose, plan
+from foresail.control.sizing.setbacks import notice
+from foresail.control.tools import Sized, Tools
+from foresail.decide import CEILING, RESIZED, ceiling
+from foresail.model.history import History
+from foresail.model.status import Condition
+from foresail.model.units import MINUTE
+from foresail.settings import WorkloadSettings
+
+READ_EVERY = 5
+"""In steps. Usage that is three readings old counts as missing."""
+OVERLAP = 15 * MINUTE
+"""Read again each time, since throttling is a difference between samples that are minutes apart."""
+BATCH = 20
+FLEET_DISRUPTIONS, FLEET_WINDOW = 10, 10 * MINUTE
+"""The most that all workloads together are disrupted."""
+ACTIONS = ("resize", "restart", "evict", "rollout", "revert")
+_KEPT_WHEN_OFF = (
+    *("revision", "declared", "recommended", "reason", "floors", "killed"),
+    *("disruptions", "written", "retargeted"),
+)
+
+
+class Reading(NamedTuple):
+    knowledge: Knowledge = Knowledge()
+    tried: float = -math.inf
+    failure: str = ""
+
+
+class Sizing:
+    """Add its `duties` to the controller's. A standby only keeps the loop told of the leader's resizes."""
+
+    def __init__(
+        self, resizer: Resizer, meter: Meter | None, tools: Tools, clock: Callable[[], float] = time.time
+    ) -> None:
+        about = "What was done to change sizes."
+        self._actions = Counter("foresail_sizing_actions", about, ["action"], registry=None)
+        for action in ACTIONS:
+            self._actions.labels(action)
+        self._resizer, self._meter, self._tools, self._clock = resizer, meter, tools, clock
+        self._subjects: Mapping[str, Subject] = {}
+        self._readings: dict[str, Reading] = {}
+        self._settings: dict[str, tuple[object, WorkloadSettings]] = {}
+        self._disruptions = 0
+
+    @property
+    def duties(self) -> list[Duty]:
+        every = min(self._tools.options.step, 15)
+        return [Duty("sizing", every, self.turn), Duty("usage", every, self.read)]
+
+    def register(self, registry: CollectorRegistry) -> None:
+        registry.register(self._actions)
+
+    def turn(self) -> None:
+        found, now, told = self._resizer.subjects(), float(int(self._clock())), self._tools.sized
+        self._subjects = {name: one for name, one in found.items() if isinstance(one, Subject)}
+        times = (time for one in self._subjects.values() for time in one.memory.disruptions)
+        self._disruptions = sum(now - time < FLEET_WINDOW for time in times)
+        for name in told.keys() - found.keys():
+            del told[name]
+            self._settings.pop(name, None)
+        for name, subject in found.items():
+            last = told.get(name, Sized())
+            try:
+                if isinstance(subject, str):
+                    raise UnavailableError(subject)
+                told[name] = self._turn(subject, now)
+            except Exception as error:  # one broken workload must not stall the rest
+                failed = remarks.sized("Failed", describe(error), ok=False)
+                if failed != last.condition:
+                    log("Not sized", logging.WARNING, error, workload=name)
+                told[name] = last._replace(condition=failed)
+
+    def read(self) -> None:
+        """Give each workload's policy the usage that it has yet to see."""
+        options = self._tools.options
+        end = (self._clock() // options.step - 1) * options.step  # the latest scrapes may still be under way
+        subjects = {name: one for name, one in self._subjects.items() if one.spec.sizing.asked}
+        for name in self._readings.keys() - subjects.keys():
+            del self._readings[name]
+        due: dict[float, list[Subject]] = defaultdict(list)
+        for subject in subjects.values() if self._tools.platform.role.leading else ():
+            if end - self._readings.get(subject.name, Reading()).tried >= READ_EVERY * options.step:
+                since = known.until - OVERLAP if (known := self._known(subject)).gauges else -math.inf
+                due[max(since, end - max(options.history, 2 * options.step))].append(subject)
+        for start, some in sorted(due.items(), reverse=True):
+            for first in range(0, len(some), BATCH):
+                self._read(some[first : first + BATCH], start, end)
+
+    def _read(self, subjects: list[Subject], start: float, end: float) -> None:
+        left, step = {one.workload.id: one for one in subjects}, self._tools.options.step
+        try:
+            if not self._meter:
+                raise UnavailableError("it takes the controller's --prometheus.")
+            histories = self._meter.usage([one.workload.ref for one in subjects], start, end, step)
+            for name, group in itertools.groupby(histories, lambda history: history.name):
+                some = list(group)
+                if subject := left.pop(name, None):
+                    self._learn(subject, some, end)
+        except Exception as error:
+            for subject in left.values():
+                self._readings[subject.name] = Reading(self._known(subject), end, describe(error))
+            return
+        for subject in left.values():
+            self._learn(subject, [], end)
+
+    def _learn(self, subject: Subject, histories: list[History], end: float) -> None:
+        known, goal = self._known(subject), goal_of(self._settings_of(subject))
+        try:
+            reading = Reading(known.after(subject, goal, histories, end, self._tools.options.step), end)
+        except Exception as error:  # one broken history must not stall the rest
+            reading = Reading(known, end, describe(error))
+        self._readings[subject.name] = reading
+
+    def _unread(self, subject: Subject) -> str:
+        return self._readings.get(subject.name, Reading()).failure
+
+    def _known(self, subject: Subject) -> Knowledge:
+        known, goal = (
+            self._readings.get(subject.name, Reading()).knowledge,
+            goal_of(self._settings_of(subject)),
+        )
+        return known if known.suits(subject, goal, self._tools.options.step) else Knowledge()
+
+    def _settings_of(self, subject: Subject) -> WorkloadSettings:
+        key, cached = (subject.spec.settings, subject.workload.id), self._settings.get(subject.name)
+        if not cached or cached[0] != key:
+            settings = self._tools.options.settings.override(**subject.spec.settings).of(subject.workload.id)
+            cached = self._settings[subject.name] = key, settings
+        return cached[1]
+
+    def _turn(self, subject: Subject, now: float) -> Sized:
+        settings, memory, condition = self._settings_of(subject), subject.memory, None
+        acting = subject.spec.sizing.mode != "Off" and self._tools.options.writes
+        if (role := self._tools.platform.role).leading:
+            if subject.paused or role.paused:
+                condition = remarks.sized("Paused", "No replica is resized during a pause.")
+            else:
+                memory, condition = (self._act if acting else self._advise)(subject, settings, now)
+        columns = {RESIZED: memory.resized} if memory.resized else {}
+        if acting and not subject.spec.signals.load:
+            pod = with_sizes(subject.workload.template, memory.sizes)
+            most = ceiling(pod, goal_of(settings), subject.spec.signals.container)
+            columns |= {CEILING: most} if most < math.inf else {}
+        return Sized(columns, condition)
+
+    def _propose(
+        self, subject: Subject, memory: SizeMemory, settings: WorkloadSettings, now: float
+    ) -> tuple[SizeMemory, Proposal]:
+        fresh = now - 3 * READ_EVERY * self._tools.options.step
+        proposal = propose(subject, memory, settings, self._known(subject), fresh)
+        if proposal.known and proposal.sizes != memory.recommended:
+            memory = replace(memory, recommended=proposal.sizes, reason=proposal.reason)
+        return memory, proposal
+
+    def _advise(
+        self, subject: Subject, settings: WorkloadSettings, now: float
+    ) -> tuple[SizeMemory, Condition | None]:
+        """Replicas keep what they have, and an HPA its absolute target until the last of them has gone."""
+        memory, condition = notice(subject, Knowledge(), now), None
+        if writes := self._tools.options.writes:
+            kept = {name: getattr(memory, name) for name in _KEPT_WHEN_OFF}
+            memory = SizeMemory(sizes=memory.declared, resized=memory.touched, **kept)
+            memory = self._keep_triggers(subject, memory, now)
+        if subject.spec.sizing.asked:
+            memory, proposal = self._propose(subject, memory, settings, now)
+            why = "The mode is Off." if writes else "The controller runs without --write."
+            unread = self._unread(subject)
+            condition = (
+                remarks.sized("NoUsage", unread, ok=False)
+                if unread
+                else remarks.advice(memory, proposal, why)
+            )
+        elif not any(lacking(one.pod.spec, memory.declared) for one in subject.living):
+            memory = SizeMemory()
+        if memory != subject.memory:
+            self._resizer.remember(subject, memory, ())
+        return memory, condition
+
+    def _act(self, subject: Subject, settings: WorkloadSettings, now: float) -> tuple[SizeMemory, Condition]:
+        knowledge = self._known(subject)
+        at = Round(
+            subject, knowledge, now, settings.size.in_place, functools.partial(self._objection, subject)
+        )
+        noticed, proposal = self._propose(subject, notice(subject, knowledge, now), settings, now)
+        # Without usage a trial is neither called off nor promoted.
+        wanted = noticed.trial.sizes if noticed.trial and not proposal.known else proposal.sizes
+        try:
+            memory = self._keep_triggers(subject, choose(at, noticed, wanted), now)
+        except UnavailableError as error:  # no request moves without its HPA's target, unless it moves back
+            memory, proposal = noticed, replace(proposal, withheld=f"The HPA's target cannot be set: {error}")
+        made = plan(at, memory)
+        if made.memory != subject.memory:
+            self._resizer.remember(subject, made.memory, events := remarks.events(subject.memory, made))
+            self._actions.labels("revert").inc(made.memory.setback_at > subject.memory.setback_at)
+            for event in events:
+                log(event.message, workload=subject.name, reason=event.reason)
+        self._carry_out(subject, made)
+        return made.memory, remarks.progress(subject, made, proposal, self._unread(subject))
+
+    def _keep_triggers(self, subject: Subject, memory: SizeMemory, now: float) -> SizeMemory:
+        if not subject.constraints.hpa or is_reverted(memory):
+            return memory
+        wrote = self._resizer.keep_triggers(subject, needed_triggers(subject, memory))
+        again = wrote and needed_triggers(subject, subject.memory)
+        return replace(memory, retargeted=(*memory.retargeted, now)) if again else memory
+
+    def _objection(self, subject: Subject, replica: Running | None) -> str:
+        if self._disruptions >= FLEET_DISRUPTIONS:
+            return f"{FLEET_DISRUPTIONS} replicas in all have been disrupted lately"
+        return self._resizer.objection(subject, replica) if replica else ""
+
+    def _carry_out(self, subject: Subject, made: Plan) -> None:
+        for step in made.steps:
+            self._disruptions += step.action != "resize"
+            try:
+                self._resizer.act(subject, step)
+            except NotInPlaceError as error:
+                self._resizer.remember(subject, replace(made.memory, refused=describe(error)), ())
+                return
+            except UnavailableError:
+                if made.memory.replaced:  # it stays counted, since it may have happened all the same
+                    self._resizer.remember(subject, replace(made.memory, replaced=0.0), ())
+                raise
+            self._actions.labels(step.action).inc()

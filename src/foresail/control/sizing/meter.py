@@ -1,0 +1,44 @@
+"""Each container's usage from Prometheus: the same history that `foresail rightsize` reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from foresail.model.cluster_pods import Ref
+from foresail.model.history import History
+from foresail.size.usage import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
+from foresail.sources.labels import SWARM_SERVICE
+from foresail.sources.prometheus.promql import Scope, one_of
+from foresail.sources.prometheus.source import Prometheus
+from foresail.sources.prometheus.survey import survey
+from foresail.sources.selection import Selection
+from foresail.sources.source import MissingColumnError
+
+
+class PrometheusMeter:
+    def __init__(self, source: Prometheus) -> None:
+        self._source, self._scope = source, Scope.parse(source.match)
+
+    def usage(self, workloads: Sequence[Ref], start: float, end: float, step: float) -> Iterator[History]:
+        namespaces = tuple(sorted({one.namespace for one in workloads} - {""}))
+        prefixes = [f"{one.name}-" if one.namespace else one.name for one in workloads]
+        pods = self._scope.where(one_of("namespace", namespaces), one_of("pod", prefixes, ".*"))
+        tasks = self._scope.where(one_of(SWARM_SERVICE, prefixes))
+        if not survey(self._source.client, pods, tasks, start, end):
+            return
+        source = replace(
+            self._source,
+            since=end - start,
+            until=end,
+            step=step,
+            selection=Selection(namespaces),
+            workloads=prefixes,
+            cluster_objects=(),  # or it would look for a kubeconfig of its own
+            cache=None,
+        )
+        names = set(map(str, workloads))
+        with source.client:
+            try:
+                histories = source.read((), (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS), pods=True)
+            except MissingColumnError:
+                return
+            yield from (one for one in histories if one.name in names)

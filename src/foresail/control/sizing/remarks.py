@@ -1,0 +1,60 @@
+"""What is said of a workload's sizes: its `Sized` condition, and events."""
+
+from foresail.control.protocols import Event
+from foresail.control.sizing.memory import SizeMemory, difference
+from foresail.control.sizing.proposal import Proposal
+from foresail.control.sizing.protocols import Subject
+from foresail.control.sizing.rollout import Plan
+from foresail.model.status import Condition
+
+
+def sized(reason: str, message: str, *, ok: bool = True) -> Condition:
+    return Condition("Sized", ok, reason, message)
+
+
+def advice(memory: SizeMemory, proposal: Proposal, why: str) -> Condition:
+    """For a workload that is left as it is."""
+    if not proposal.known:
+        return sized("InsufficientData", "There is too little usage to go on, so the sizes stay as they are.")
+    change = difference(memory.sizes, proposal.sizes)
+    return sized(
+        "Recommending", f"{why} " + (f"It would change {change}." if change else "The sizes are right.")
+    )
+
+
+def progress(subject: Subject, made: Plan, proposal: Proposal, unread: str) -> Condition:
+    """The worst of what is so. `unread` says why usage cannot be read, if it cannot."""
+    memory = made.memory
+    unserved = subject.spec.sizing.mode == "Initial" and not subject.admits
+    troubles = (
+        ("DidNotStick", memory.halted),
+        ("Reverted", memory.setback),
+        ("NoWebhook", "The mode Initial needs the controller's --webhook-listen." if unserved else ""),
+        ("Blocked", made.obstacle),
+        ("NoUsage", unread and f"Nothing is lowered while usage cannot be read: {unread}"),
+        ("Withheld", proposal.withheld),
+    )
+    for reason, message in troubles:
+        if message:
+            return sized(reason, message, ok=False)
+    if memory.trial:
+        return sized("Trying", f"One replica tries {difference(memory.sizes, memory.trial.sizes)}.")
+    if made.behind:
+        return sized("Resizing", f"{made.behind} of {len(subject.living)} replicas have yet to be resized.")
+    if not proposal.known:
+        return advice(memory, proposal, "")
+    change = difference(memory.declared, memory.sizes)
+    return sized("Sized", f"Changed {change}." if change else "The declared sizes are right.")
+
+
+def events(before: SizeMemory, made: Plan) -> list[Event]:
+    after, found = made.memory, []
+    if before.declared == after.declared and (change := difference(before.sizes, after.sizes)):
+        found.append(Event("Resized", f"Changed {change}. {after.setback or after.reason}"))
+    for step in made.steps:
+        if step.replica and step.action != "resize":
+            verb = "Evicting" if step.action == "evict" else "Restarting"
+            found.append(
+                Event(verb, f"{verb} {step.replica.pod.name}, since it cannot be resized as it runs.")
+            )
+    return found

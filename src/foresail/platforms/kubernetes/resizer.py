@@ -1,0 +1,200 @@
+"""Live sizing on Kubernetes: the `resize` and `eviction` subresources, and a memory in the Autoscaler."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from foresail.control.logs import describe
+from foresail.control.protocols import Event, OutdatedError, UnavailableError
+from foresail.control.sizing.memory import SizeMemory, Sizes, lacking
+from foresail.control.sizing.protocols import NotInPlaceError, Running, Step, Subject
+from foresail.model.cluster import Cluster
+from foresail.model.cluster_pods import CPU, Pod, Ref
+from foresail.model.errors import InputError
+from foresail.model.units import MIB
+from foresail.platforms.kubernetes.api import ApiError, Object, Resource, key_of, version_of
+from foresail.platforms.kubernetes.autoscalers import EVENTS, Autoscaler
+from foresail.platforms.kubernetes.informer import Informer
+from foresail.platforms.kubernetes.inventory import LIMIT_RANGES, Inventory, current
+from foresail.platforms.kubernetes.pods import PODS
+from foresail.platforms.kubernetes.steering import HPA, RESOURCES
+from foresail.platforms.kubernetes.triggers import Triggers
+from foresail.size.constraints import Rulebook
+from foresail.size.resources import show
+from foresail.sources.cluster.kubernetes import cluster_from
+
+QUOTAS = Resource("v1", "resourcequotas")
+_BLANK = SizeMemory().dump()
+
+
+class PodResizer:
+    """`admits` says whether the controller serves the webhook."""
+
+    def __init__(self, inventory: Inventory, *, admits: bool) -> None:
+        self._inventory, self._platform, self._admits = inventory, inventory.platform, admits
+        self._api = inventory.platform.api
+
+    def subjects(self) -> Mapping[str, Subject | str]:
+        asking = {
+            f"{one.namespace}/{one.name}": one
+            for one in self._inventory.governors()
+            if (one.spec.sizing.asked or one.sizing) and not one.problem
+        }
+        if not asking:
+            return {}
+        self._platform.check()
+        try:
+            survey = _Survey(self._inventory, self._hpas(), {one.namespace for one in asking.values()})
+        except (UnavailableError, InputError) as error:
+            return dict.fromkeys(asking, describe(error))
+        found: dict[str, Subject | str] = {}
+        for name, one in asking.items():
+            try:
+                found[name] = self._subject(name, one, survey)
+            except (UnavailableError, InputError) as error:
+                found[name] = describe(error)
+        return found
+
+    def remember(self, subject: Subject, memory: SizeMemory, events: Sequence[Event]) -> None:
+        autoscaler = self._autoscaler(subject)
+        fields = {key: None if value == _BLANK[key] else value for key, value in memory.dump().items()}
+        self._platform.claim(autoscaler, {"sizing": fields if memory.declared else None})
+        for event in events:
+            with suppress(ApiError):  # the status says the same, and lasts longer
+                self._api.create(EVENTS.path(autoscaler.namespace), autoscaler.event(event, time.time()))
+
+    def keep_triggers(self, subject: Subject, triggers: Mapping[int, float]) -> bool:
+        hpa, informer = subject.constraints.hpa, self._hpas()
+        if not (hpa and (thing := informer.get((hpa.target.namespace, hpa.name)))):
+            raise OutdatedError("The HPA has been deleted.")
+        if (found := Triggers.of(thing)).declared != hpa:
+            raise OutdatedError("The HPA was edited meanwhile.")
+        if patch := found.patch(triggers):
+            self._platform.claim(self._autoscaler(subject), {})
+            informer.note(self._api.patch(RESOURCES[HPA].path(*key_of(thing)), patch, version_of(thing)))
+        return found.lack(triggers)
+
+    def objection(self, subject: Subject, replica: Running) -> str:
+        try:
+            self._evict(replica.pod, dryRun=["All"])
+        except ApiError as error:
+            return (
+                "its disruption budget allows no eviction now"
+                if error.status == 429
+                else describe(error).rstrip(".")
+            )
+        return ""
+
+    def act(self, subject: Subject, step: Step) -> None:
+        assert step.replica
+        pod = step.replica.pod
+        self._platform.claim(self._autoscaler(subject), {})
+        if step.action == "evict":
+            return self._evict(pod)
+        path = PODS.path(pod.spec.namespace, pod.name, "resize")
+        try:
+            answer = self._api.patch(path, _resize_patch(pod, step.sizes), kind="strategic-merge")
+        except ApiError as error:
+            if _is_final(error, pod):
+                raise NotInPlaceError(str(error)) from None
+            raise
+        return self._inventory.pods().note(answer)
+
+    def _hpas(self) -> Informer[Object]:
+        return self._inventory.objects(HPA, RESOURCES[HPA])
+
+    def _subject(self, name: str, one: Autoscaler, survey: "_Survey") -> Subject:
+        workload = self._inventory.workload(one, survey.limit_ranges[one.namespace])
+        target = self._platform.targets.informer(one.target).get((one.namespace, workload.name))
+        return Subject(
+            name,
+            workload,
+            one.spec,
+            SizeMemory.load(one.sizing),
+            survey.replicas[workload.ref],
+            survey.rulebook.of(workload),
+            one.revision,
+            paused=self._inventory.is_paused(one),
+            changing=not target or target.rolling,
+            admits=self._admits,
+        )
+
+    def _autoscaler(self, subject: Subject) -> Autoscaler:
+        found = self._platform.autoscalers.get((subject.workload.namespace, subject.name.partition("/")[2]))
+        if not found or found.revision != subject.revision or self._inventory.is_paused(found):
+            raise OutdatedError("The Autoscaler was edited, paused or deleted meanwhile.")
+        return found
+
+    def _evict(self, pod: Pod, **options: object) -> None:
+        if not (watched := self._inventory.pods().get((pod.spec.namespace, pod.name))):
+            raise OutdatedError(f"{pod.name} has gone meanwhile.")
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": watched.uid}, **options},
+        }
+        self._api.create(PODS.path(pod.spec.namespace, pod.name, "eviction"), eviction)
+
+
+class _Survey:
+    """What constrains these namespaces' workloads. Nodes are left out where they may not be read."""
+
+    def __init__(self, inventory: Inventory, hpas: Informer[Object], namespaces: set[str]) -> None:
+        pods, nodes = inventory.pods(), inventory.nodes()
+        watches = (
+            inventory.objects("LimitRange", LIMIT_RANGES),
+            inventory.objects("ResourceQuota", QUOTAS),
+            hpas,
+        )
+        ranges, quotas, scalers = (
+            [thing for (namespace, _), thing in current(watch).items() if namespace in namespaces]
+            for watch in watches
+        )
+        self.limit_ranges: dict[str, list[Object]] = defaultdict(list)
+        for thing in ranges:
+            self.limit_ranges[key_of(thing)[0]].append(thing)
+        self.replicas: dict[Ref | None, list[Running]] = defaultdict(list)
+        for watched in filter(None, current(pods).values()):
+            self.replicas[watched.pod.owner].append(watched.running)
+        rules = cluster_from([*ranges, *quotas])
+        self.rulebook = Rulebook(
+            Cluster(
+                nodes=() if nodes.trouble and nodes.trouble.status == 403 else tuple(current(nodes).values()),
+                hpas=tuple(Triggers.of(thing).declared for thing in scalers),
+                quotas=rules.quotas,
+                limit_ranges=rules.limit_ranges,
+            )
+        )
+
+
+def resources_of(sizes: Sizes, container: str) -> Object:
+    """One container's `resources` as a merge patch."""
+    own = [one for one in sizes if one.container == container]
+    return {
+        "requests": {one.resource: _quantity(one.resource, one.request) for one in own},
+        "limits": {one.resource: _quantity(one.resource, one.limit) for one in own},
+    }
+
+
+def _quantity(resource: str, amount: float) -> str | None:
+    """Exactly, since a declared 100M must come back as it was."""
+    if not amount:
+        return None
+    return show(resource, amount) if resource == CPU or amount % MIB == 0 else f"{amount:.0f}"
+
+
+def _resize_patch(pod: Pod, sizes: Sizes) -> Object:
+    spec, changes = defaultdict(list), lacking(pod.spec, sizes)
+    for one in pod.spec.containers:
+        if any(change.container == one.name for change in changes):
+            key = "containers" if one.role == "app" else "initContainers"
+            spec[key].append({"name": one.name, "resources": resources_of(changes, one.name)})
+    return {"spec": spec}
+
+
+def _is_final(error: ApiError, pod: Pod) -> bool:
+    """A quota or a lack of rights is no reason to evict, and a 404 that names the pod says it has gone."""
+    too_large = error.status == 403 and "node didn't have enough" in str(error)
+    return too_large or error.status in (405, 422) or (error.status == 404 and pod.name not in str(error))
