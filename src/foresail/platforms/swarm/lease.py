@@ -43,5 +43,5 @@ class Lease(Election):
 
 def read_lease(engine: Engine) -> tuple[Object | None, bool]:
     """The lease, and whether the controller is paused."""
-    found = {one["Spec"]["Name"]: one for one in engine.items("configs", names=[LEASE, PAUSE])}
+    found = {one["Spec"]["Name"]: one for one in engine.items("configs", name=[LEASE, PAUSE])}
     return found.get(LEASE), PAUSE in found

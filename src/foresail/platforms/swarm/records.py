@@ -36,7 +36,7 @@ def write_record(engine: Engine, service: str, label: str, text: str) -> None:
     def change(stored: Object) -> Object:
         return {**stored["Spec"], "Labels": labels_of(stored) | {label: text}}
 
-    if found := engine.items("configs", names=[name := f"foresail.status.{service}"]):
+    if found := engine.items("configs", name=[name := f"foresail.status.{service}"]):
         engine.edit("configs", found[0]["ID"], change)
     else:
         engine.create("configs", config(name, {ROLE: "status", SERVICE: service, label: text}))
