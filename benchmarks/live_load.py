@@ -36,7 +36,7 @@ def poisson_arrivals(rates, random):
     return np.sort(seconds + random.random(len(seconds)))
 
 
-def send(times, host, answered=lambda seconds: None):
+def send(times, host, answered=lambda seconds: None, path="/"):
     """The response time of a request sent at each of these Unix times, each on a connection of its own.
 
     `host()` gives the IP address for the next request. On a lab's private network, call this in a thread of
@@ -50,8 +50,8 @@ def send(times, host, answered=lambda seconds: None):
             connection.setblocking(False)
             async with asyncio.timeout(TIMEOUT):
                 await loop.sock_connect(connection, (host(), PORT))
-                await loop.sock_sendall(connection, b"GET / HTTP/1.0\r\n\r\n")
-                if await loop.sock_recv(connection, 4096):
+                await loop.sock_sendall(connection, f"GET {path} HTTP/1.0\r\n\r\n".encode())
+                if b" 200 " in await loop.sock_recv(connection, 4096):
                     # From when it was due, so that a stalled generator cannot hide a slow answer.
                     seconds[index] = min(time.time() - times[index], TIMEOUT)
         answered(seconds[index])

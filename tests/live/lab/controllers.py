@@ -209,7 +209,8 @@ class Process(ExitStack):
         super().__init__()
         folder.mkdir(exist_ok=True)
         self.state, self._log = state or folder / "state", folder / "log"
-        command = [sys.executable, "-m", "foresail", "run", "--kubeconfig", kubeconfig, "--state", self.state]
+        cluster = ["--kubeconfig", kubeconfig] if kubeconfig else []
+        command = [sys.executable, "-m", "foresail", "run", *cluster, "--state", self.state]
         self.process = subprocess.Popen(
             [*map(str, command), "--listen", "127.0.0.1:0", *map(str, options)],
             stderr=self.enter_context(self._log.open("w")),
