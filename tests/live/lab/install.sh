@@ -4,7 +4,7 @@
 set -euo pipefail
 TOOLS=${FORESAIL_LAB:-/opt/foresail-lab}
 DEBIAN=(busybox-static containerd containernetworking-plugins curl docker.io iproute2 iptables nginx-light openssl
-  procps prometheus python3 runc victoria-metrics)
+  procps prometheus prometheus-node-exporter python3 runc victoria-metrics)
 CONDA=(etcd kubernetes-{server,client,node}=1.34.3 kubernetes-helm kustomize)
 
 fail() { echo "$*" >&2; exit 1; }
@@ -28,4 +28,9 @@ if [ "$(cat "$TOOLS/installed" 2>/dev/null)" != "${CONDA[*]}" ]; then
   verb=$([ -d "$TOOLS/conda-meta" ] && echo install || echo create)
   micromamba "$verb" --quiet --yes --prefix "$TOOLS" --channel conda-forge "${CONDA[@]}"
   echo "${CONDA[*]}" >"$TOOLS/installed"
+fi
+
+# Debian's Prometheus cannot discover Kubernetes targets, as the chart's must. It stays off the PATH.
+if [ ! -x "$TOOLS/discovering/bin/prometheus" ]; then
+  micromamba create --quiet --yes --prefix "$TOOLS/discovering" --channel conda-forge prometheus=2.34.0
 fi

@@ -1,0 +1,58 @@
+{{/* What the watchdog and the hook share. Each takes a dict of `root`, `component` and the keys that it names. */}}
+
+{{- define "foresail.restoreRules" }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, patch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, patch]}
+{{- end }}
+
+{{- define "foresail.restoreLeaseRules" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "foresail.name" .root }}]
+  verbs: [get{{ if not .stale }}, patch{{ end }}]
+{{- end }}
+
+{{/* `annotations`, and `stale`, without which it may also pause the controller. */}}
+{{- define "foresail.restoreAccount" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "foresail.metadata" (list .root .component) | nindent 2 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- include "foresail.grant" (merge (dict "suffix" .component "namespaces" .namespaces "rules" (include "foresail.restoreRules" .)) .) }}
+{{- include "foresail.grant" (merge (dict "suffix" (print .component "-lease") "namespaces" (list .root.Release.Namespace) "rules" (include "foresail.restoreLeaseRules" .)) (omit . "namespaces")) }}
+{{- end }}
+
+{{/* A Job's spec: `namespaces` and `stale`. */}}
+{{- define "foresail.restoreJob" -}}
+activeDeadlineSeconds: 240
+backoffLimit: 2
+template:
+  metadata:
+    labels: {{- include "foresail.labels" (list .root .component) | nindent 6 }}
+    # A mesh's sidecar would keep the Job from ending.
+    annotations: {sidecar.istio.io/inject: "false", linkerd.io/inject: disabled}
+  spec:
+    serviceAccountName: {{ include "foresail.name" .root }}-{{ .component }}
+    restartPolicy: Never
+    {{- include "foresail.podDefaults" .root | nindent 4 }}
+    {{- include "foresail.controllerNodes" .root | nindent 4 }}
+    containers:
+      - name: restore
+        {{- include "foresail.image" .root | nindent 8 }}
+        args:
+          - restore
+          - --lease={{ include "foresail.lease" .root }}
+          {{- with .stale }}
+          - --stale={{ . }}
+          {{- end }}
+          {{- range .namespaces }}
+          - --namespace={{ . }}
+          {{- end }}
+        resources: {{ toJson .root.Values.watchdog.resources }}
+        {{- include "foresail.confined" list | nindent 8 }}
+        volumeMounts: [{name: tmp, mountPath: /tmp}]
+    volumes: [{name: tmp, emptyDir: {}}]
+{{- end }}

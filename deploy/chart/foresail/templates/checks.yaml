@@ -1,0 +1,11 @@
+{{- with .Values }}
+{{- if and .prometheus.install (or .prometheus.url .prometheus.tokenSecret) }}
+{{- fail "There are two Prometheuses. Set prometheus.install, or prometheus.url and its tokenSecret." }}
+{{- end }}
+{{- if and (or .sizing.enabled .prometheus.tokenSecret) (not (include "foresail.prometheusUrl" $)) }}
+{{- fail "sizing.enabled and prometheus.tokenSecret need Prometheus. Set prometheus.url or prometheus.install." }}
+{{- end }}
+{{- if and .scheduler.enabled (not (and .write .placement.enabled .scheduler.image)) }}
+{{- fail "A scheduler places pods. Also set write, placement.enabled, and scheduler.image to your cluster's version." }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,57 @@
+{{- define "foresail.workloadRules" }}
+- {apiGroups: [foresail.dev], resources: [autoscalers], verbs: [get, list, watch]}
+- {apiGroups: [foresail.dev], resources: [autoscalers/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, watch]}
+- {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+{{- /* To see whether another controller that has claimed an Autoscaler is still alive. */}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+{{- range .targets }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [list, watch]}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}/scale], verbs: [get{{ if $.write }}, patch{{ end }}]}
+{{- end }}
+{{- if .sizing.enabled }}
+- {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+{{- end }}
+{{- if .write }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [patch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [patch]}
+{{- if .sizing.enabled }}
+- {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+{{- end }}
+{{- if .placement.enabled }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "foresail.leaseRules" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "foresail.name" . }}]
+  verbs: [patch]
+{{- if .Values.scheduler.enabled }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "foresail.name" . }}-scheduler]
+  verbs: [update]
+{{- end }}
+{{- end }}
+
+{{- define "foresail.nodeRules" }}
+- {apiGroups: [""], resources: [nodes{{ if .placement.enabled }}, pods{{ end }}], verbs: [list, watch]}
+{{- end }}
+
+{{- $who := dict "root" $ "component" "controller" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "foresail.metadata" (list $ "controller") | nindent 2 }}
+{{- include "foresail.grant" (merge (dict "suffix" "workloads" "namespaces" .Values.namespaces "rules" (include "foresail.workloadRules" .Values)) $who) }}
+{{- include "foresail.grant" (merge (dict "suffix" "lease" "namespaces" (list .Release.Namespace) "rules" (include "foresail.leaseRules" $)) $who) }}
+{{- if or .Values.placement.enabled (and .Values.sizing.enabled (not .Values.namespaces)) }}
+{{- include "foresail.grant" (merge (dict "suffix" "nodes" "rules" (include "foresail.nodeRules" .Values)) $who) }}
+{{- end }}

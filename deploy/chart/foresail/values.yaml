@@ -1,0 +1,128 @@
+# docs/install.md explains the stages, and what each value lets foresail do.
+
+image:
+  repository: foresail
+  tag: ""  # by default, the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Lets foresail change workloads whose Autoscaler is in the stage up or full. It also installs the watchdog.
+write: false
+
+# Only these namespaces, with Roles in each instead of ClusterRoles. By default, all.
+namespaces: []
+# Only Autoscalers with these labels, such as team=shop.
+selector: ""
+# The kinds that may be scaled. Add any other that has a scale subresource.
+targets:
+  - {group: apps, resource: deployments}
+  - {group: apps, resource: statefulsets}
+
+# The contents of foresail.yaml.
+settings: {}
+
+sizing:
+  # Grants what an Autoscaler's sizing.mode needs. It needs Prometheus.
+  enabled: false
+placement:
+  # Grants what an Autoscaler's placement needs, which includes reading all nodes and pods.
+  enabled: false
+
+controller:
+  replicas: 2
+  # More options of `foresail run`, such as --step=30s.
+  args: []
+  env: []
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  # The journal is a cache unless there is no Prometheus: then it is the only history, and worth a volume.
+  state:
+    persistent: false
+    storageClass: ""
+    gibibytes: 2
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+# For the controller, the watchdog and the bundled Prometheus. On OpenShift, set the three ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+watchdog:
+  schedule: "* * * * *"
+  # How long the controller may be silent before steered HPAs get their own settings back.
+  stale: 5m
+  resources:
+    requests: {cpu: 20m, memory: 192Mi}
+    limits: {memory: 512Mi}
+
+# Installed with write, if sizing or placement is enabled. It fails open.
+webhook:
+  # Have cert-manager issue the certificate. Use it where manifests are rendered without a cluster.
+  certManager: false
+  excludedNamespaces: [kube-system]
+
+# A second kube-scheduler that asks foresail to score nodes. It needs write and placement.enabled.
+scheduler:
+  enabled: false
+  name: foresail
+  # A kube-scheduler image of your cluster's minor version.
+  image: ""
+  score: auto
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+prometheus:
+  # Your own. With neither this nor `install`, load comes from metrics.k8s.io.
+  url: ""
+  # A Secret whose key `token` is its bearer token.
+  tokenSecret: ""
+  # Run a small one, which scrapes the kubelets, node-exporter and foresail.
+  install: false
+  image: prom/prometheus:v3.5.0
+  scrapeInterval: 30s
+  retention: 15d
+  # Kubelets that sign their own certificates, as kubeadm's do by default, cannot be verified.
+  verifyKubelets: true
+  storage:
+    persistent: true
+    storageClass: ""
+    gibibytes: 20
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  nodeExporter:
+    enabled: true
+    image: prom/node-exporter:v1.9.1
+    port: 9100
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
+      limits: {memory: 128Mi}
+    tolerations: [{operator: Exists}]
+
+# Run-queue latency for the policy pid, from every node.
+agent:
+  enabled: false
+  # Without it the agent needs no capability, and reports a mean instead of a histogram.
+  ebpf: true
+  args: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 128Mi}
+  tolerations: [{operator: Exists}]
+
+monitoring:
+  # A PodMonitor and a PrometheusRule, for the Prometheus Operator, with these labels.
+  operator: false
+  labels: {}
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false

@@ -1,0 +1,107 @@
+"""What the chart renders, checked by Helm, promtool and a real API server."""
+
+import json
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+from live.lab.charts import CHART, CHECKOUT, EVERYTHING, render
+from live.lab.services import TOOLS
+
+ITS_OWN = {"autoscalers/status", "events", "leases"}
+SHARDED = {
+    "write": True,
+    "namespaces": ["default"],
+    "selector": "team in (a, b)",
+    "sizing": {"enabled": True},
+    "targets": [{"group": "argoproj.io", "resource": "rollouts"}],
+    "settings": {"defaults": {"risk": "0.5%"}},
+    "controller": {"state": {"persistent": True, "storageClass": "fast"}, "priorityClassName": "high"},
+    "prometheus": {"url": "https://metrics.example/a b", "tokenSecret": "access"},
+    "monitoring": {"dashboard": True},
+}
+
+
+def of_kind(objects, *kinds):
+    return [one for one in objects if one["kind"] in kinds]
+
+
+def succeed(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_it_lints_and_has_the_packages_version():
+    succeed(TOOLS / "helm", "lint", "--strict", CHART)
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (
+        chart["appVersion"] == tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    )
+
+
+def test_the_alert_rules_are_sound_and_pass_their_unit_tests():
+    succeed("promtool", "check", "rules", CHART / "files/alerts.yaml")
+    succeed("promtool", "test", "rules", Path(__file__).with_name("alerts.yaml"))
+
+
+def test_without_write_no_role_may_change_a_workload():
+    objects = render(EVERYTHING | {"write": False, "scheduler": {"enabled": False}})
+    rules = [rule for role in of_kind(objects, "Role", "ClusterRole") for rule in role["rules"]]
+    writing = [rule for rule in rules if set(rule["verbs"]) - {"get", "list", "watch"}]
+    assert {resource for rule in writing for resource in rule["resources"]} == ITS_OWN
+    assert not of_kind(objects, "MutatingWebhookConfiguration", "CronJob", "Job")
+
+
+def test_no_role_has_a_wildcard_or_reads_secrets():
+    rules = json.dumps([role["rules"] for role in of_kind(render(EVERYTHING), "Role", "ClusterRole")])
+    assert "pods/resize" in rules
+    assert not any(word in rules for word in ("*", "secrets", "configmaps", "proxy", "exec"))
+
+
+def test_with_namespaces_it_has_no_right_outside_them():
+    objects = render(SHARDED)
+    assert not of_kind(objects, "ClusterRole", "ClusterRoleBinding")
+    assert {role["metadata"]["namespace"] for role in of_kind(objects, "Role")} == {"default", "foresail"}
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING, SHARDED], ids=["default", "everything", "sharded"])
+def test_the_api_server_takes_it_and_only_node_readers_are_unrestricted(kubernetes, namespace, values):
+    kubernetes.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/warn=restricted")
+    objects = render(values, namespace)
+    restricted = [one for one in objects if one["kind"] != "DaemonSet"]
+    for some, options in ((objects, ()), (restricted, ("--warnings-as-errors",))):
+        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": some})
+        kubernetes.kubectl("create", "--dry-run=server", "--validate=strict", *options, "-f-", input=listed)
+
+
+def test_it_can_leave_certificates_and_scraping_to_operators():
+    operators = {
+        "webhook": {"certManager": True},
+        "monitoring": {"operator": True, "labels": {"release": "a"}},
+    }
+    objects = {one["kind"]: one for one in render(EVERYTHING | operators)}
+    assert "Secret" not in objects
+    assert objects["Certificate"]["spec"]["dnsNames"] == ["foresail.foresail.svc"]
+    assert objects["PodMonitor"]["metadata"]["labels"]["release"] == "a"
+    assert objects["PrometheusRule"]["spec"] == yaml.safe_load((CHART / "files/alerts.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("values", "word"),
+    [
+        ({"wirte": True}, "wirte"),
+        ({"write": "false"}, "/write"),
+        ({"namespaces": ["Shop"]}, "/namespaces/0"),
+        ({"controller": {"args": ["--write"]}}, "/controller/args/0"),
+        ({"watchdog": {"stale": "5s"}}, "/watchdog/stale"),
+        ({"sizing": {"enabled": True}}, "need Prometheus"),
+        ({"prometheus": {"install": True, "url": "http://mine"}}, "two Prometheuses"),
+        ({"prometheus": {"url": "http://me:word@mine"}}, "/prometheus/url"),
+        (EVERYTHING | {"write": False}, "Also set write"),
+    ],
+)
+def test_bad_values_are_refused(values, word):
+    with pytest.raises(ValueError, match=word):
+        render(values)
