@@ -13,18 +13,18 @@ from foresail.control.http import Response, Server
 from foresail.control.protocols import UnavailableError, Workload
 from foresail.control.spec import Spec
 from foresail.model.errors import InputError
-from foresail.model.node_usage import WAIT_BOUNDS, ContainerUsage, Identity, NodeUsage, Shares, Waits
+from foresail.model.node_usage import ContainerUsage, Identity, NodeUsage, P95s, Shares
 
 NOW, STEP = 1000, 10
 WEB = Workload("shop/web", "web", "Deployment", "shop", replicas=[pod("a"), pod("b")], needs=["run_queue"])
 
 
-def container(name, seconds=0.0, waits=(), container="app", namespace="shop"):
-    """`waits` gives a count for each bound."""
-    counts = None if waits is None else Waits(tuple(dict(waits).get(b, 0) for b in (*WAIT_BOUNDS, None)), 0)
-    return ContainerUsage(
-        f"{namespace}{name}{container}", Identity(container, namespace, name), seconds, waits=counts
-    )
+def container(name, seconds=0.0, p95s=(), container="app", namespace="shop"):
+    """`p95s` gives the seconds so far with each P95."""
+    pairs = dict(p95s or ()).items()
+    totals = None if p95s is None else P95s(sum(a * b for a, b in pairs), sum(b for _, b in pairs))
+    identity = Identity(container, namespace, name)
+    return ContainerUsage("/".join(identity), identity, seconds, p95s=totals)
 
 
 class FakeAgent:
@@ -61,13 +61,13 @@ def read(signals, workload=WEB):
     return {one.name: one for probe in signals.probes([workload], NOW) for one in probe.run()}
 
 
-def test_cpu_is_by_replica_and_the_p95_is_of_all_their_waits(fleet):
+def test_cpu_is_by_replica_and_latency_is_their_mean(fleet):
     signals, one, two = fleet
-    one.says(container("a", 5, {0.001: 90}), container("a", 99, {1.0: 99}, namespace="other"))
+    one.says(container("a", 5, {0.001: 9}), container("a", 99, {1.0: 99}, namespace="other"))
     two.says(container("b", 2, {0.018: 10}))
     samples = read(signals)
     assert samples["load"].value == {"a": 0.5, "b": 0.2}
-    assert (samples["run_queue"].value, samples["run_queue"].partial) == (pytest.approx(0.0165), False)
+    assert (samples["run_queue"].value, samples["run_queue"].partial) == (pytest.approx(0.0095), False)
     assert signals.nodes == dict.fromkeys(("one", "two"), Shares(0.5, 0.25, 0))
 
 
@@ -75,7 +75,7 @@ def test_an_idle_service_has_no_latency_and_one_without_ebpf_an_unknown_one(flee
     signals, one, two = fleet
     one.says(container("a")), two.says(container("b"))
     assert read(signals)["run_queue"].value == 0
-    one.says(container("a", waits=None)), two.says(container("b", waits=None))
+    one.says(container("a", p95s=None)), two.says(container("b", p95s=None))
     assert "run_queue" not in read(signals)
 
 
@@ -83,7 +83,15 @@ def test_a_replica_that_is_starting_does_not_call_for_the_next(fleet):
     signals, one, two = fleet
     one.says(container("a", 1, {0.001: 10})), two.says(container("b", 9, {1.0: 99}))
     sample = read(signals, replace(WEB, replicas=[pod("a"), pod("b", born=NOW - 1)]))["run_queue"]
-    assert (sample.value < 0.001, sample.partial) == (True, False)
+    assert (sample.value < 0.002, sample.partial) == (True, False)
+
+
+def test_an_idle_sidecar_does_not_dilute_a_replicas_latency(fleet):
+    signals, one, _ = fleet
+    for seconds in (0, 10):
+        one.says(container("a", 0, {0.02: seconds}), container("a", 0, {0.0: seconds}, "proxy"))
+        samples = read(signals, replace(WEB, replicas=[pod("a")]))
+    assert samples["run_queue"].value == pytest.approx(0.02)
 
 
 def test_only_the_named_container_counts(fleet):
@@ -94,7 +102,7 @@ def test_only_the_named_container_counts(fleet):
             container("a", 9 * seconds, {1.0: 9 * seconds}, "proxy"),
         )
         samples = read(signals, replace(WEB, spec=Spec.parse({"signals": {"container": "app"}})))
-    assert (samples["load"].value, samples["run_queue"].value < 0.001) == ({"a": 0.1}, True)
+    assert (samples["load"].value, samples["run_queue"].value < 0.002) == ({"a": 0.1}, True)
 
 
 @pytest.mark.parametrize("fault", ["restart", "reset", "stall", "error", "junk", "huge", "silence"])

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib.resources import files
+from types import SimpleNamespace
 
 import pytest
 from agent.nodes import POD, FakeNode, identifier, net_dev
@@ -13,6 +14,7 @@ from prometheus_client import generate_latest
 
 from foresail.agent.metrics import UsageMetrics
 from foresail.agent.sampler import LINGER
+from foresail.agent.tracer import Tally
 from foresail.model.node_usage import WAIT_BOUNDS, ContainerUsage, Identity, Shares, Waits, wait_quantile
 
 APP = Identity("app", "shop", "web-1")
@@ -119,6 +121,18 @@ def test_a_nodes_shares_are_of_its_own_links_and_leave_out_waiting_for_disks(nod
     node.write("proc/1/net/dev", net_dev(eth0=(10**8, 5 * 10**8), eni12ab=(10**12, 0), cni0=(10**12, 0)))
     shares = sampler.read().shares
     assert (shares.cpu, shares.network) == pytest.approx((0.3, share))
+
+
+def test_each_second_with_waits_adds_its_own_p95(node):
+    counts = [0] * (len(WAIT_BOUNDS) + 1)
+    tracer = SimpleNamespace(read=lambda cgroup: Tally(Waits(tuple(counts), 0), 0))
+    node.pod(1)
+    sampler = replace(node.sampler(), tracer=tracer)
+    sampler.read()
+    for bound, waits in ((0.018, 0), (0.018, 20), (0.018, 0), (0.002, 1000)):
+        counts[WAIT_BOUNDS.index(bound)] += waits
+        sampler.tick()
+    assert sampler.read().containers[0].p95s == pytest.approx((0.01785 + 0.001975, 2))
 
 
 def test_the_histogram_is_cumulative_and_names_stay_text(node):

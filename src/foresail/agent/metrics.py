@@ -6,7 +6,7 @@ from itertools import accumulate
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from foresail.model.node_usage import HISTOGRAM, Identity, NodeUsage
+from foresail.model.node_usage import HISTOGRAM, P95S, WAIT_BOUNDS, Identity, NodeUsage
 
 _CONTAINER = (
     ("cpu_seconds", "cpu_seconds", "counter", "CPU time used."),
@@ -41,6 +41,7 @@ class UsageMetrics(Collector):
             yield self._family(f"network_{direction}_bytes", "counter", f"Bytes {field}.", values)
         yield self._family("oom_kills", "counter", "Processes killed for memory.", dict(usage.oom_kills))
         yield self._histogram()
+        yield self._p95s()
 
     def _labels(self, identity: Identity) -> dict[str, str]:
         return {"node": self._usage.node} | {key: text for key, text in identity._asdict().items() if text}
@@ -58,9 +59,17 @@ class UsageMetrics(Collector):
                 metric.add_sample(metric.name + "_total" * (kind == "counter"), self._labels(identity), value)
         return metric
 
+    def _p95s(self) -> Metric:
+        metric = Metric(P95S, "The P95 of each second's waits for a CPU.", "summary")
+        for one in self._usage.containers:
+            if one.p95s:
+                metric.add_sample(f"{P95S}_count", self._labels(one.identity), one.p95s.seconds)
+                metric.add_sample(f"{P95S}_sum", self._labels(one.identity), one.p95s.total)
+        return metric
+
     def _histogram(self) -> Metric:
         metric = Metric(HISTOGRAM, "How long a runnable thread waited for a CPU.", "histogram")
-        bounds = [*map(str, self._usage.bounds), "+Inf"]
+        bounds = [*map(str, WAIT_BOUNDS), "+Inf"]
         for one in self._usage.containers:
             if one.waits:
                 labels = self._labels(one.identity)

@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from foresail.agent.cgroups import Cgroup, Cgroups
 from foresail.agent.names import Names
 from foresail.agent.node import Node
 from foresail.agent.processes import Processes, Schedstat
 from foresail.agent.tracer import Tracer
-from foresail.model.node_usage import ContainerUsage, Identity, NodeUsage
+from foresail.model.node_usage import ContainerUsage, Identity, NodeUsage, P95s, wait_quantile
 from foresail.model.units import MINUTE
 
 FRESH = 0.5
@@ -26,6 +27,9 @@ class _Followed:
     cgroup: Cgroup
     schedstat: Schedstat = field(default_factory=Schedstat)
     oom_kills: int = 0
+    counts: tuple[int, ...] = ()
+    """Its waits as of the last tick."""
+    p95s: P95s = field(default_factory=P95s)
 
 
 @dataclass
@@ -57,6 +61,17 @@ class Sampler:
             if not self._last or self.clock() - self._last.time >= FRESH:
                 self._last = self._read()
             return self._last
+
+    def tick(self) -> None:
+        """Call it once a second, to take each container's P95 of that second."""
+        with self._lock:
+            for one in self._followed.values():
+                tally = self.tracer.read(one.cgroup.inode) if self.tracer else None
+                if tally and (counts := tally.waits.counts) != one.counts:
+                    new = [now - before for now, before in zip_longest(counts, one.counts, fillvalue=0)]
+                    one.counts = counts
+                    if any(new):
+                        one.p95s = P95s(one.p95s.total + wait_quantile(new), one.p95s.seconds + 1)
 
     def _read(self) -> NodeUsage:
         self._follow()
@@ -101,6 +116,7 @@ class Sampler:
             received=received,
             transmitted=transmitted,
             waits=tally.waits if tally else None,
+            p95s=one.p95s if tally else None,
             wait_seconds=wait_seconds,
             timeslices=timeslices,
         )

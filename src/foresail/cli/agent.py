@@ -83,9 +83,11 @@ def agent(
 
 def _serve(sampler: "Sampler", listen: str, interval: float) -> None:
     """Until SIGTERM or Ctrl-C."""
+    import itertools
     import json
     import signal
     import threading
+    import time
 
     from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -112,6 +114,10 @@ def _serve(sampler: "Sampler", listen: str, interval: float) -> None:
             ebpf=first.ebpf,
             containers=len(first.containers),
         )
-        while not stop.wait(interval):
-            sampler.read()
+        for second in itertools.count(1):
+            if stop.wait(1 - time.monotonic() % 1):
+                break
+            sampler.tick()
+            if not second % round(interval):
+                sampler.read()
     log("Stopping")

@@ -18,14 +18,14 @@ from foresail.control.logs import describe, log
 from foresail.control.probing import LONGEST_WAIT
 from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
 from foresail.control.run_queue import (
-    Counts,
     containers_by_replica,
+    mean_p95,
     replica_key,
     run_queue_samples,
     wants_run_queue,
 )
 from foresail.model.errors import InputError
-from foresail.model.node_usage import PORT, WAIT_BOUNDS, ContainerUsage, Identity, NodeUsage, Shares
+from foresail.model.node_usage import PORT, ContainerUsage, Identity, NodeUsage, Shares
 from foresail.model.units import MIB, format_duration
 
 AT_ONCE = 32
@@ -37,7 +37,7 @@ class _Change(NamedTuple):
     """What one container did between two readings. None is unknown."""
 
     cores: float | None = None
-    waits: Counts | None = None
+    run_queue: float | None = None
     throttled: float | None = None
 
 
@@ -93,8 +93,8 @@ class AgentSignals:
                 if used and None not in used:
                     cores[replica.name] = sum(filter(None, used), 0.0)
             yield from (Sample(workload.name, name, cores, self._step) for name in self._cpu_feeds(workload))
-        waits = {identity: change.waits for identity, change in changes.items()}
-        yield from run_queue_samples(filter(wants_run_queue, workloads), waits, self._step, now)
+        latencies = {identity: change.run_queue for identity, change in changes.items()}
+        yield from run_queue_samples(filter(wants_run_queue, workloads), latencies, self._step, now)
 
     def _keep(self, answers: Sequence[NodeUsage]) -> None:
         containers = defaultdict(list)
@@ -168,8 +168,9 @@ def _changes(earlier: NodeUsage | None, later: NodeUsage, step: float) -> dict[I
     before = {one.id: one for one in earlier.containers}
     for new in later.containers:
         if old := before.get(new.id):
-            waits = _new_waits(old, new) if later.bounds == WAIT_BOUNDS else None
-            changes[new.identity] = _Change(_cores(old, new, seconds), waits, _throttled(old, new))
+            changes[new.identity] = _Change(
+                _cores(old, new, seconds), _run_queue(old, new), _throttled(old, new)
+            )
     return changes
 
 
@@ -187,10 +188,7 @@ def _throttled(old: ContainerUsage, new: ContainerUsage) -> float | None:
     return held / periods if periods > 0 and 0 <= held <= periods else None
 
 
-def _new_waits(old: ContainerUsage, new: ContainerUsage) -> Counts | None:
-    if not (
-        old.waits and new.waits and len(old.waits.counts) == len(new.waits.counts) == len(WAIT_BOUNDS) + 1
-    ):
+def _run_queue(old: ContainerUsage, new: ContainerUsage) -> float | None:
+    if not (old.p95s and new.p95s):
         return None
-    counts = [after - before for before, after in zip(old.waits.counts, new.waits.counts, strict=True)]
-    return counts if min(counts) >= 0 else None
+    return mean_p95(new.p95s.total - old.p95s.total, new.p95s.seconds - old.p95s.seconds)

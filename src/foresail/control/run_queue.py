@@ -1,18 +1,16 @@
-"""A workload's run-queue latency, from the agents' histograms of its replicas."""
+"""A workload's run-queue latency, from the one-second P95s that agents take of its containers."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from statistics import fmean
 
 from foresail.control.protocols import Replica, Sample, Workload
-from foresail.model.node_usage import HISTOGRAM, WAIT_BOUNDS, Identity, wait_quantile
+from foresail.model.node_usage import P95S, Identity
 from foresail.sources.prometheus.client import Client
 from foresail.sources.prometheus.promql import Scope, duration, one_of
 
 RUN_QUEUE = "run_queue"
-Counts = Sequence[float]
-"""The waits in each bucket, over one window."""
 
 
 def wants_run_queue(workload: Workload) -> bool:
@@ -38,44 +36,46 @@ def containers_by_replica(identities: Iterable[Identity]) -> Callable[[Workload,
 
 
 def run_queue_samples(
-    workloads: Iterable[Workload], waits: Mapping[Identity, Counts | None], window: float, now: float
+    workloads: Iterable[Workload], latencies: Mapping[Identity, float | None], window: float, now: float
 ) -> Iterator[Sample]:
-    """The P95 of all the waits of the replicas that served throughout the window.
+    """The mean over the replicas that served throughout the window, each by its worst container.
 
     Starting takes much CPU, so with younger replicas counted each new one would call for the next.
     """
-    containers = containers_by_replica(waits)
+    containers = containers_by_replica(latencies)
     for workload in workloads:
-        known: list[Counts] = []
-        partial = False
+        worst, partial = [], False
         for replica in workload.replicas:
             since = replica.ready_since if replica.ready else replica.started
             if replica.served and not replica.crashing and now - since >= window:
-                counts = [waits[one] for one in containers(workload, replica)]
-                known += filter(None, counts)
-                partial |= not (counts and all(counts))
-        if known:
-            p95 = wait_quantile([sum(bucket) for bucket in zip(*known, strict=True)])
-            yield Sample(workload.name, RUN_QUEUE, p95, window, partial)
+                found = [latencies[one] for one in containers(workload, replica)]
+                if known := [one for one in found if one is not None]:
+                    worst.append(max(known))
+                partial |= not found or None in found
+        if worst:
+            yield Sample(workload.name, RUN_QUEUE, fmean(worst), window, partial)
+
+
+def mean_p95(total: float, seconds: float) -> float | None:
+    """From the growth of `P95s` over a window. A container that never waited has no latency."""
+    if not (0 <= total < math.inf and seconds >= 0):
+        return None
+    return total / seconds if seconds else 0.0
 
 
 def ask_prometheus(
     client: Client, scope: Scope, label: str, workloads: Sequence[Workload], window: float, now: float
 ) -> Iterator[Sample]:
     """`label` is the one that names a replica: `pod` or `task`."""
-    names = {replica.name for workload in workloads for replica in workload.replicas}
-    series = scope.select(f"{HISTOGRAM}_bucket", one_of(label, names))
-    # A rate outlives its series by a whole window, and `and` ends it at the first failed scrape.
-    rates = f"rate({series}[{duration(round(1000 * window))}]) and {series}"
-    buckets: dict[Identity, dict[float, float]] = defaultdict(dict)
-    for labels, rate in client.instant(f"sum by ({', '.join(Identity._fields)}, le) ({rates})", now):
-        identity = Identity(*(labels.get(name, "") for name in Identity._fields))
-        buckets[identity][float(labels["le"])] = rate
-    yield from run_queue_samples(workloads, {key: _counts(one) for key, one in buckets.items()}, window, now)
+    names = one_of(label, {replica.name for workload in workloads for replica in workload.replicas})
 
+    def rates(metric: str) -> dict[Identity, float]:
+        series = scope.select(metric, names)
+        # A rate outlives its series by a whole window, and `and` ends it at the first failed scrape.
+        fresh = f"rate({series}[{duration(round(1000 * window))}]) and {series}"
+        found = client.instant(f"sum by ({', '.join(Identity._fields)}) ({fresh})", now)
+        return {Identity(*(labels.get(key, "") for key in Identity._fields)): rate for labels, rate in found}
 
-def _counts(cumulative: Mapping[float, float]) -> Counts | None:
-    totals = [cumulative.get(bound, math.nan) for bound in (*WAIT_BOUNDS, math.inf)]
-    if not all(map(math.isfinite, totals)):
-        return None
-    return [max(0.0, upper - lower) for lower, upper in pairwise((0.0, *totals))]
+    totals, seconds = rates(f"{P95S}_sum"), rates(f"{P95S}_count")
+    latencies = {one: mean_p95(total, seconds.get(one, math.nan)) for one, total in totals.items()}
+    yield from run_queue_samples(workloads, latencies, window, now)

@@ -12,8 +12,9 @@ WAIT_BOUNDS = tuple(
         *(24_000, 32_000, 45_000, 65_000, 100_000, 150_000, 250_000, 500_000, 1_000_000),
     )
 )
-"""The upper bounds of the run-queue buckets. The edges of `pid`'s default band, 12 and 18 ms, are two."""
+"""The upper bounds of the run-queue buckets. They are closest about `pid`'s default target."""
 HISTOGRAM = "foresail_container_run_queue_seconds"
+P95S = "foresail_container_run_queue_p95_seconds"
 QUANTILE = 0.95
 
 
@@ -34,6 +35,17 @@ class Waits(NamedTuple):
     seconds: float
 
 
+class P95s(NamedTuple):
+    """The sum of the P95 of each second in which there were waits, and the number of those seconds.
+
+    Under a CPU limit most waits are very short or very long, so a P95 over a whole minute leaps from one kind
+    to the other as a replica is added. The mean of these moves gradually, which a controller needs.
+    """
+
+    total: float = 0.0
+    seconds: int = 0
+
+
 @dataclass(frozen=True)
 class ContainerUsage:
     """Totals since some time in the container's life, and its memory now. None is unknown."""
@@ -49,6 +61,7 @@ class ContainerUsage:
     """In bytes. A pod's containers share a network, and so give the same number."""
     transmitted: int | None = None
     waits: Waits | None = None
+    p95s: P95s | None = None
     wait_seconds: float | None = None
     """With `timeslices`, what stands in for `waits` without eBPF."""
     timeslices: int | None = None
@@ -75,14 +88,11 @@ class NodeUsage:
     containers: tuple[ContainerUsage, ...]
     oom_kills: tuple[tuple[Identity, int], ...] = ()
     """Apart from `containers`, since a kill usually ends its container."""
-    bounds: tuple[float, ...] = WAIT_BOUNDS
 
 
 def wait_quantile(counts: Sequence[float], quantile: float = QUANTILE) -> float:
-    """As Prometheus's `histogram_quantile` gives it, except that no waits at all are no latency."""
+    """Of at least one wait, as Prometheus's `histogram_quantile` gives it."""
     rank, lower = quantile * sum(counts), 0.0
-    if not rank:
-        return 0.0
     for count, upper in zip(counts, WAIT_BOUNDS, strict=False):
         if rank <= count:
             return lower + (upper - lower) * rank / count
