@@ -189,17 +189,24 @@ def contest(cluster, load, hpa):
         return {"counts": counts, "latencies": np.array([one.result() for one in sent]), "hpa": hpa}
 
 
+def favour(lab):
+    """Their limits must be what holds pods back, and other work on the machine must not delay the HPA."""
+    for cgroup in (lab.state / "cgroups").read_text().split():
+        for shares in Path(cgroup).glob("cpu.shares"):
+            shares.write_text("32768")
+    for name in ("etcd", "apiserver", "controller-manager", "scheduler", "prometheus"):
+        for group in Path(f"/proc/{lab.pid(name)}").glob("autogroup"):
+            group.write_text("-15")
+
+
 def run(load):
     hpa = best_hpa(load.cores[: HISTORY // STEP])
     timings = {"HPA_SYNC": f"{SYNC}s", "HPA_DOWNSCALE": f"{hpa.window}s", "HOUSEKEEPING": f"{SYNC}s"}
     with services.Lab() as lab, ThreadPoolExecutor(1, initializer=lab.join) as inside:
         cluster = services.kubernetes_with_real_nodes(lab, 1, [live_load.build_image(lab)], **timings)
         cluster.kubeconfig = lab.state / "kubeconfig"
-        # The limits must be what holds pods back, and not other work on the machine.
-        for cgroup in (lab.state / "cgroups").read_text().split():
-            for shares in Path(cgroup).glob("cpu.shares"):
-                shares.write_text("32768")
         services.prometheus(lab, flags=generated.BACKFILL_FLAGS)
+        favour(lab)
         return inside.submit(contest, cluster, load, hpa).result()
 
 
@@ -214,6 +221,13 @@ def measured(load, recording, contender):
     over_slo = np.mean([np.quantile(step, 0.99) > SLO for step in steps])
     overloaded = np.mean(load.cores[-SCORED:, None] / CAPACITY > ready)
     return Score(overloaded, over_slo, paid.mean() * SCORED * STEP), paid.mean(axis=1), seconds
+
+
+def startup_of(counts):
+    """The mean seconds for which a new pod was asked for and not ready."""
+    asked, ready = counts[:, 1::2], counts[:, 2::2]
+    waited = np.diff(counts[:, 0]) @ np.maximum(0, asked - ready)[:-1]
+    return waited.sum() / np.maximum(0, np.diff(ready, axis=0)).sum()
 
 
 def report(title, contender, score, predicted, close, seconds):
@@ -232,16 +246,17 @@ def main(seeds, folder):
         "| Run | | Time overloaded | Steps over the SLO | Requests over it | P99 | Replica-seconds | Close |"
     )
     print("|---" * 8 + "|")
-    results, hpas = {name: [] for name in CONTENDERS}, []
+    results, notes = {name: [] for name in CONTENDERS}, []
     for seed in seeds:
         load, file = generate(seed), folder / f"run-{seed}.npz"
         if not file.exists():
             np.savez(file, **run(load))
         recording = np.load(file)
-        hpas.append(Hpa(*recording["hpa"].tolist()))
+        hpa, startup = Hpa(*recording["hpa"].tolist()), startup_of(recording["counts"])
+        notes.append(f"Run {seed}: the HPA had {hpa}. Pods took {startup:.1f} s to start.")
         for index, name in enumerate(CONTENDERS):
             score, paid, seconds = measured(load, recording, index)
-            predicted, planned = replayed(load.cores, name, hpas[-1] if name == "hpa" else None)
+            predicted, planned = replayed(load.cores, name, hpa if name == "hpa" else None)
             results[name].append((score, predicted, np.mean(np.abs(paid - planned) <= 1), seconds))
             report(seed, name, *results[name][-1])
     for name, runs in results.items():
@@ -249,8 +264,7 @@ def main(seeds, folder):
         means = (Score(*np.mean(some, axis=0)) for some in (scores, predictions))
         report("All", name, *means, np.mean(close), np.concatenate(seconds))
     print("\nClose: the share of steps in which replay's count was within one replica of the real one.")
-    for seed, hpa in zip(seeds, hpas, strict=True):
-        print(f"The HPA of run {seed}: {hpa}.")
+    print(*notes, sep="\n")
 
 
 if __name__ == "__main__":
