@@ -146,10 +146,10 @@ def run(
         if on_swarm:
             manager = stack.enter_context(swarm.connected(docker_host, duration))
             store = stack.enter_context(closing(Store(state or _default_state("swarm"), limit)))
-            controller = stack.enter_context(
+            controller, registry = stack.enter_context(
                 swarm.swarm_controller(manager, store, options, signals, direct, engine or ())
             )
-            serve(controller, registry_for(controller), listen, metrics_listen)
+            serve(controller, registry, listen, metrics_listen)
             return
         api = stack.enter_context(Api(kubeconfig, context))
         name = lease_name(api, scope, lease)

@@ -5,11 +5,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
+from prometheus_client import CollectorRegistry
+
 from foresail.control.agents import AgentSignals
+from foresail.control.endpoints import registry_for
 from foresail.control.lanes import Duty
 from foresail.control.logs import log
 from foresail.control.loop import Controller
 from foresail.control.protocols import Signals, UnavailableError
+from foresail.control.sizing.duty import Sizing
 from foresail.control.store import Store
 from foresail.control.tools import Options
 from foresail.model.errors import InputError
@@ -23,6 +27,7 @@ from foresail.platforms.swarm.platform import Swarm, title_of
 from foresail.platforms.swarm.records import labels_of, read_records, status_in
 from foresail.platforms.swarm.rollback import CAVEAT
 from foresail.platforms.swarm.services import Service
+from foresail.platforms.swarm.sizing import JournalMeter, ServiceResizer
 from foresail.platforms.swarm.stats import EngineStats
 from foresail.platforms.swarm.traffic import Queries, Traffic
 from foresail.platforms.swarm.upkeep import forget, repair
@@ -46,7 +51,7 @@ def swarm_controller(
     prometheus: Signals | None = None,
     agents: AgentSignals | None = None,
     engines: Sequence[str] = (),
-) -> Iterator[Controller]:
+) -> Iterator[tuple[Controller, CollectorRegistry]]:
     """Without agents, CPU comes from the manager's engine and these others."""
     with ExitStack() as stack:
         others = [stack.enter_context(Engine(address)) for address in engines]
@@ -58,14 +63,17 @@ def swarm_controller(
         signals: list[Signals] = [Queries(prometheus), usage, traffic]
         controller = stack.enter_context(closing(Controller(platform, signals, store, options)))
 
+        sizing = Sizing(ServiceResizer(platform), JournalMeter(store.journal), controller.tools)
         controller.duties += [
+            *sizing.duties,
             platform.lease.duty(lambda: platform.seen_at, options.step),
             Duty("forget", 10 * MINUTE, lambda: forget(platform)),
         ]
         if options.writes:
             controller.duties.append(Duty("repair", min(options.step, 5), lambda: repair(platform, hosts)))
             log(CAVEAT, logging.WARNING)
-        yield controller
+        sizing.register(registry := registry_for(controller))
+        yield controller, registry
 
 
 @contextmanager

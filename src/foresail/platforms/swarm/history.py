@@ -27,13 +27,13 @@ def read_objects(address: str) -> list[Object]:
             raise InputError(f"{error} Give a manager's address as --docker-host.") from None
 
 
-def recorded(journal: Journal, name: str, since: float = 0.0) -> History | None:
+def recorded(journal: Journal, name: str, since: float = 0.0, step: float | None = None) -> History | None:
     """One service as the controller measured it. Usage is that of its hungriest task."""
     if len(entries := journal.entries(name, since)) < 2:
         return None
     # A load that was measured otherwise cannot be compared, but usage can.
     last, times = entries[-1], np.array([entry.time for entry in entries])
-    step = max(1.0, float(np.median(np.diff(times))))
+    step = step or max(1.0, float(np.median(np.diff(times))))
     start = last.time - step * np.ceil((last.time - times[0]) / step)
     names = (*_LOAD, "ready", "actual", *COLUMNS.values())
     every = timeline(entries, start, last.time + step, step, names)

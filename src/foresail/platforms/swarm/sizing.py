@@ -1,0 +1,112 @@
+"""Live sizing on Swarm. New sizes go into the service, which replaces its tasks by its update rules."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from foresail.control.journal import Journal
+from foresail.control.protocols import Event, OutdatedError
+from foresail.control.sizing.memory import SizeMemory
+from foresail.control.sizing.protocols import Running, Step, Subject
+from foresail.model.cluster_pods import CPU, MEMORY, ContainerState, Ref
+from foresail.model.history import History
+from foresail.model.status import parse_time
+from foresail.platforms.swarm.engine import Object
+from foresail.platforms.swarm.history import of_task, recorded
+from foresail.platforms.swarm.platform import Swarm, View, read_view
+from foresail.platforms.swarm.records import SIZING
+from foresail.platforms.swarm.services import Service
+from foresail.platforms.swarm.tasks import oom_killed_at, since, wanted
+from foresail.platforms.swarm.usage import COLUMNS
+from foresail.size.constraints import Rulebook
+from foresail.sources.cluster.swarm import cluster_from
+from foresail.sources.source import only
+
+_FIELDS = {CPU: ("NanoCPUs", 1e9), MEMORY: ("MemoryBytes", 1)}
+
+
+@dataclass(frozen=True)
+class ServiceResizer:
+    platform: Swarm
+
+    def subjects(self) -> Mapping[str, Subject | str]:
+        if not _sized(self.platform.view):
+            return {}
+        view = read_view(self.platform.engine)  # the loop's may be from before the last `remember`
+        return {one.name: one.problem.message if one.problem else _subject(one, view) for one in _sized(view)}
+
+    def remember(self, subject: Subject, memory: SizeMemory, events: Sequence[Event]) -> None:
+        self.platform.remember(subject.revision, SIZING, json.dumps(memory.dump()))
+
+    def keep_triggers(self, subject: Subject, triggers: Mapping[int, float]) -> bool:
+        return False
+
+    def objection(self, subject: Subject, replica: Running) -> str:
+        return ""
+
+    def act(self, subject: Subject, step: Step) -> None:
+        def change(service: Service) -> Object:
+            if (
+                service.updating
+                or cluster_from([service.raw]).workloads[0].template != subject.workload.template
+            ):
+                raise OutdatedError("It was deployed meanwhile.")
+            resources = (spec := service.draft())["TaskTemplate"].setdefault("Resources", {})
+            for one in step.sizes:
+                field, factor = _FIELDS[one.resource]
+                for side, amount in (("Reservations", one.request), ("Limits", one.limit)):
+                    resources.setdefault(side, {})[field] = round(amount * factor)
+            return spec
+
+        self.platform.write(subject.revision, change)
+
+
+@dataclass(frozen=True)
+class JournalMeter:
+    journal: Journal
+
+    def usage(self, workloads: Sequence[Ref], start: float, end: float, step: float) -> Iterator[History]:
+        for workload in workloads:
+            history = recorded(self.journal, workload.name, start, step)
+            if history and len(history := history.rows(0, int((history.times <= end).sum()))):
+                yield only(of_task(history), (CPU, MEMORY), list(COLUMNS))
+
+
+def memory_in(record: Mapping[str, str]) -> SizeMemory:
+    with suppress(KeyError, ValueError):
+        return SizeMemory.load(json.loads(record[SIZING]))
+    return SizeMemory()
+
+
+def _sized(view: View) -> list[Service]:
+    return [
+        one
+        for one in view.opted_in
+        if one.spec.sizing.asked or memory_in(view.records.get(one.id, {})) != SizeMemory()
+    ]
+
+
+def _subject(service: Service, view: View) -> Subject:
+    living, killed = wanted(view.tasks[service.id]), list(filter(oom_killed_at, view.tasks[service.id]))
+    # Without its status a task that has ended is still read, as one that is on its way out.
+    ended = [task | {"Status": {}, "DesiredState": "shutdown"} for task in killed]
+    cluster = cluster_from([service.raw, *view.nodes.values(), *living, *ended])
+    replicas = []
+    for task, pod in zip((*living, *killed), cluster.pods, strict=True):
+        states = {service.name: ContainerState(oom_killed_at=oom_killed_at(task))}
+        pod = replace(pod, started=since(task) if pod.ready else None, states=states)
+        replicas.append(Running(pod, parse_time(task["CreatedAt"])))
+    cluster = replace(cluster, pods=tuple(one.pod for one in replicas))
+    return Subject(
+        service.name,
+        cluster.workloads[0],
+        service.spec,
+        memory_in(view.records.get(service.id, {})),
+        replicas,
+        Rulebook(cluster).of(cluster.workloads[0]),
+        service.revision,
+        paused=service.paused,
+        changing=view.is_changing(service),
+        rolls=True,
+    )
