@@ -1,9 +1,10 @@
-"""Usage: python3 -S live_app.py COST STARTUP
+"""Usage: python3 -S live_app.py COST STARTUP [WORKERS]
 
 The service that the live benchmarks scale. After STARTUP seconds it listens on port 8080, and answers one
-request at a time. Each costs COST seconds of CPU, its overhead included, however fast the machine is.
+request at a time in each worker. Each costs COST seconds of CPU, its overhead included, on any machine.
 """
 
+import os
 import signal
 import socket
 import sys
@@ -14,8 +15,11 @@ DRAIN = 2
 """Seconds for which it serves on after SIGTERM, since routes to it are withdrawn only then."""
 
 
-def serve(cost):
+def serve(cost, workers=1):
     listener = socket.create_server(("", PORT), backlog=1024)
+    for _ in range(workers - 1):
+        if not os.fork():
+            break
     due = time.process_time()
     while True:
         with listener.accept()[0] as connection:
@@ -41,4 +45,4 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(DRAIN))
     signal.signal(signal.SIGALRM, lambda *_: sys.exit())
     time.sleep(float(sys.argv[2]))
-    serve(float(sys.argv[1]))
+    serve(float(sys.argv[1]), *map(int, sys.argv[3:]))

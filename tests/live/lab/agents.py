@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import foresail
 from foresail.model.node_usage import PORT
 
-from .services import eventually
+from .services import SCRIPTS, eventually
 
 IMAGE = "localhost/busybox:1"
 CAPABILITIES = ("BPF", "PERFMON")
@@ -21,8 +21,8 @@ NODE_FILES = ("/proc", "/sys/fs/cgroup", "/sys/class/net", "/sys/devices")
 NAMES = {"kubernetes": "/var/log/containers", "swarm": "/var/lib/docker/containers"}
 
 
-def command(platform, root="/host", port=PORT):
-    options = "--platform", platform, "--root", root, "--listen", f"0.0.0.0:{port}"
+def command(platform):
+    options = "--platform", platform, "--root", "/host", "--listen", f"0.0.0.0:{PORT}"
     return [sys.executable, "-m", "foresail", "agent", *options]
 
 
@@ -39,6 +39,32 @@ def docker_options(capabilities=OLD_CAPABILITIES):
     return ["--read-only", "--cap-drop=ALL", *(f"--cap-add={one}" for one in capabilities), *binds]
 
 
+def start_container(swarm, name, port, capabilities=OLD_CAPABILITIES):
+    options = f"--name={name}", f"--publish={port}:{PORT}", *docker_options(capabilities)
+    swarm.docker("run", "--detach", *options, IMAGE, *command("swarm"))
+    return Agent(swarm.lab, "10.77.0.11", port)
+
+
+def start_witness(swarm, name, work, rest, *options):
+    folders = [folder for folder in ("/usr", "/lib", "/lib64") if Path(folder).exists()]
+    binds = [f"--volume={one}:{one}:ro" for one in (*folders, SCRIPTS / "witness.py")]
+    words = "/usr/bin/python3", "-S", SCRIPTS / "witness.py", work, rest
+    swarm.docker("run", "--detach", f"--name={name}", "--network=none", *binds, *options, IMAGE, *words)
+
+
+def compare(swarm, name, before, after):
+    """Ends a witness. Its waits between two readings: the agent's counts, and its own in seconds."""
+    swarm.docker("stop", name)
+    noted = json.loads(swarm.docker("logs", name))
+    old, new = (container(usage, name)["waits"][0] for usage in (before, after))
+    own = [wait for time, wait in noted if before["time"] <= time < after["time"]]
+    return [late - early for early, late in zip(old, new, strict=True)], own
+
+
+def container(usage, name):
+    return next((one for one in usage["containers"] if one["identity"][0] == name), None)
+
+
 def pod(name, node="node1", capabilities=CAPABILITIES):
     folders = list(enumerate(mounts("kubernetes").items()))
     security = {
@@ -47,7 +73,7 @@ def pod(name, node="node1", capabilities=CAPABILITIES):
         "allowPrivilegeEscalation": False,
         "seccompProfile": {"type": "RuntimeDefault"},
     }
-    container = {
+    agent = {
         "name": "agent",
         "image": IMAGE,
         "command": [*command("kubernetes"), "--node", node],
@@ -58,7 +84,7 @@ def pod(name, node="node1", capabilities=CAPABILITIES):
         "nodeName": node,
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 1,
-        "containers": [container],
+        "containers": [agent],
         "volumes": [{"name": f"v{n}", "hostPath": {"path": src}} for n, (_, src) in folders],
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
@@ -82,7 +108,7 @@ class Agent:
     """A running agent, as this process reaches it."""
 
     def __init__(self, lab, host, port=PORT):
-        self.inside, self.address = f"{host}:{port}", f"127.0.0.1:{lab.forward(host, port)}"
+        self.address = f"127.0.0.1:{lab.forward(host, port)}"
         self._client = httpx.Client(base_url=f"http://{self.address}", trust_env=False, timeout=30)
         eventually(self._answers)
 
