@@ -87,6 +87,13 @@ def test_without_latency_it_holds_and_says_what_is_needed(bench):
     assert "foresail agent with eBPF" in bench.condition("Measured").message
 
 
+@pytest.mark.parametrize(("load", "steps"), [(2.0, 60), (1.8, 1)])
+def test_it_returns_to_a_count_that_was_too_few_only_after_an_hour_or_for_less_load(bench, load, steps):
+    start(bench, names=["web"])
+    assert bench.run(load=2, run_queue=HIGH) == [5]
+    assert bench.run(steps, load=load, run_queue=LOW) == [5] * (steps - 1) + [4]
+
+
 def test_with_steps_shorter_than_its_interval_it_still_shrinks_one_look_at_a_time(bench):
     bench.start(step=15)
     start(bench, names=["web"])

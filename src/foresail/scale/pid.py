@@ -16,9 +16,12 @@ SHARED, ROOM = range(2)
 """The columns of its inputs."""
 OUTPUT = 2
 """Where in the evidence the controller's output is."""
-_IN_BAND, _WEAK, _GROW, _SHRINK, _NO_ROOM, _SAMPLING, _UNKNOWN, _STANDING = range(8)
+_IN_BAND, _WEAK, _GROW, _SHRINK, _NO_ROOM, _SAMPLING, _UNKNOWN, _STANDING, _TRIED = range(9)
 _TARGET, _ROWS, _BAND, _STEP, _MAX_GAIN, _TUNING, _NOISE, _FAR, _THRESHOLD, _WINDUP, _FOR_ALL = range(11)
-_KP, _KI, _KD, _SUM, _WAITED, _TOTAL, _COUNT, _SHRINKING_FROM, _ERRORS = range(9)
+_RETRY = 11
+_LIGHTER = 0.95
+"""A load per replica counts as lighter than another below this share of it."""
+_KP, _KI, _KD, _SUM, _WAITED, _TOTAL, _COUNT, _SHRINKING_FROM, _TOO_MUCH, _UNTIL, _ERRORS = range(11)
 _MEASURED = "run-queue latency is {0:.3g} ms against a target of {1:.3g} ms"
 
 
@@ -32,6 +35,7 @@ class Pid(Policy):
         "run-queue latency is still being sampled",
         "run-queue latency is unknown, so nothing changes",
         "run-queue latency was last below the target, which removes replicas",
+        f"{_MEASURED}, but fewer replicas lately proved too few for such a load",
     )
     guarded = False
 
@@ -42,7 +46,11 @@ class Pid(Policy):
         timing = pid.target, context.rows(pid.interval)
         tuning = pid.max_gain, pid.tuning, pid.noise, pid.far
         rest = pid.threshold, pid.windup, pid.mode == "one-for-all"
-        self.constants = np.array([*timing, pid.band, pid.step, *tuning, *rest], np.float64)
+        self.constants = np.array([*timing, pid.band, pid.step, *tuning, *rest, 0], np.float64)
+
+    def restrain(self) -> None:
+        """Where the band lies between two counts, the published controller swaps them for ever."""
+        self.constants[_RETRY] = self.context.settings.pid.retry
 
     def start(self) -> State:
         pid = self.context.settings.pid
@@ -77,8 +85,17 @@ class Pid(Policy):
         if abs(output) <= constants[_THRESHOLD]:
             return current, _WEAK
         if output < 0:
+            if step.time < memory[_UNTIL] and step.demand > _LIGHTER * memory[_TOO_MUCH] * (current - change):
+                return current, _TRIED
             memory[_SHRINKING_FROM] = current
             return current - change, _SHRINK
+        if (
+            constants[_RETRY]
+            and measured > constants[_TARGET]
+            and step.demand > 0
+            and step.serving == current > 0
+        ):
+            memory[_TOO_MUCH], memory[_UNTIL] = step.demand / current, step.time + constants[_RETRY]
         if step.inputs[ROOM] < change:
             step.evidence[3] = max(0.0, step.inputs[ROOM])
             return current + step.evidence[3], _NO_ROOM

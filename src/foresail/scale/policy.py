@@ -86,6 +86,9 @@ class Policy(ABC):
         self.columns: Sequence[str] = ()
         """Columns that it needs besides the load."""
 
+    def restrain(self) -> None:  # noqa: B027
+        """Called if it runs under the guards. A published policy may then add cautions of its own."""
+
     def start(self) -> State:
         """The state before the first row. `propose` sees only `memory`, a flat array of floats."""
         return {"memory": np.zeros(0)}

@@ -57,6 +57,8 @@ class Scaler:
         self.context = context
         self.policy = find_policy(policy or context.settings.policy)(context)
         self._rules = rules_for(context, self.policy.guarded if guarded is None else guarded)
+        if self._rules.guarded:
+            self.policy.restrain()
 
     def start(self) -> State:
         """A state belongs to these settings and this step. When either changes, start again from history."""

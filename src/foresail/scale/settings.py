@@ -141,8 +141,10 @@ class PidSettings(Section):
     """The output must pass this for the count to change."""
     windup: Gain = 1
     """The bound on the sum of errors."""
+    retry: Annotated[Duration, Field(le=WEEK)] = HOUR
+    """Under the guards, how long it stays away from a load per replica that proved too much."""
     room: Count | None = None
-    """In a replay, the replicas that all workloads with this setting may hold together."""
+    """The replicas that all workloads with this setting may hold together."""
 
 
 class ScaleSettings(Section):
