@@ -76,9 +76,10 @@ class Decider:
         if RESIZED in block:
             held = joint.held_by_resize(block.times, block[RESIZED], self.settings.size.warm_up)
             block = block.with_columns(held=np.fmax(held, sizing.column(block, "held")))
-        if CEILING in block and "capacity" in block:
-            most = np.nan_to_num(carried(1.0) * block[CEILING], nan=np.inf)
-            block = block.with_columns(capacity=np.minimum(block["capacity"], most))
+        if CEILING in block:  # as more load, since a stated capacity outranks the block's
+            capacity = self.settings.scale.capacity or block["capacity"]
+            excess = np.fmax(1, capacity / (carried(1.0) * block[CEILING]))
+            block = block.with_columns(load=block["load"] * excess)
         return block
 
 
