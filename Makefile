@@ -6,7 +6,7 @@ DATA ?=
 # Without bytecode on disk, every command would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-live test-chronos bench bench-live docs pins
+.PHONY: demo test lint fuzz test-live test-chronos bench bench-live docs pins
 
 demo: $(VENV)/.product
 	$(BIN)/foresail plan --report out/plan.html
@@ -20,6 +20,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: $(VENV)/.dev
+	$(BIN)/pytest --hypothesis-profile fuzz tests/robust/test_fuzz.py
 
 test-live: $(VENV)/.dev
 	tests/live/lab/install.sh

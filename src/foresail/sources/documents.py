@@ -108,6 +108,8 @@ def _yaml_values(text: str, origin: str) -> list[Any]:
         place, problem = event and event.start_mark, str(error)
     except yaml.MarkedYAMLError as error:
         place, problem = error.problem_mark, f"not valid YAML: {error.problem}. {_advice(text, error)}"
+        if "nesting depth" in problem:  # the parser looks ahead, and so may meet its own limit before ours
+            problem = _TOO_DEEP
     except yaml.YAMLError:
         place, problem = None, "it holds control characters. Save it as plain text."
     else:
