@@ -95,8 +95,9 @@ def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
         inside = (one for parent in level for one in (parent.values() if type(parent) is dict else parent))
-        level = [one for one in inside if type(one) in (dict, list)]
-    return bool(level)
+        if not (level := [one for one in inside if type(one) in (dict, list)]):
+            return False
+    return True
 
 
 def _yaml_values(text: str, origin: str) -> list[Any]:

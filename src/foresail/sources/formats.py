@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,7 @@ def _from_documents(path: Path, documents: list[Any]) -> pl.DataFrame:
         if first.keys() & {"Datapoints", "MetricDataResults"}:
             return _cloudwatch(items)
         if first:
-            return pl.DataFrame(
-                [{str(k): _text(v) for k, v in item.items()} for item in items], infer_schema_length=None
-            )
+            return _as_text(items)
     except (AttributeError, LookupError, TypeError, ValueError, pl.exceptions.PolarsError):
         pass
     raise InputError(
@@ -74,8 +73,12 @@ def _from_documents(path: Path, documents: list[Any]) -> pl.DataFrame:
     )
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+def _as_text(rows: list[Any]) -> pl.DataFrame:
+    def column(name: object) -> pl.Series:
+        cells = [None if (cell := row.get(name)) is None else str(cell) for row in rows]
+        return pl.Series(str(name), cells, pl.String)
+
+    return pl.DataFrame(list(map(column, dict.fromkeys(chain.from_iterable(rows)))))
 
 
 def _matrix(answer: Any) -> Any:
@@ -149,9 +152,7 @@ def _cloudwatch(answers: list[Any]) -> pl.DataFrame:
             name = (labelled and result.get("Label")) or result["Id"]
             points = zip(result["Timestamps"], result["Values"], strict=True)
             rows += [{"timestamp": time, "workload": name, "value": value} for time, value in points]
-    return pl.DataFrame(
-        [{name: _text(value) for name, value in row.items()} for row in rows], schema=list(rows[0])
-    )
+    return _as_text(rows).select(list(rows[0]))
 
 
 def _jmeter(table: Table, step: float) -> pl.DataFrame:
