@@ -20,6 +20,8 @@ KEEPING = 0.68
 START_CHARGE = 0.6
 """In replicas for one tick."""
 JUMP_FROM, JUMP_ROOM = 1.25, 1.2
+MOST_ROOM = 1.5
+"""Times the highest demand seen. A forecast that knows little, as in its first minutes, has endless tails."""
 
 CHOOSER = np.dtype(
     [
@@ -76,12 +78,12 @@ def _list_counts(chooser: Record, outlook: Floats, current: float) -> int:
     lowest = max(chooser.least, np.floor(min(outlook[LEVEL], outlook[EXPECTED])))
     gap, last = max(1.0, outlook[SPREAD] / 8), CANDIDATES - 1
     extra = max(0.0, max(1.15 * outlook[HIGHEST] - lowest, 10 * outlook[SPREAD]) - gap * last)
-    held = 0
+    held, ceiling = 0, max(lowest, np.floor(MOST_ROOM * outlook[HIGHEST]) + 1)
     for j in range(CANDIDATES):
-        chooser.counts[j] = lowest + np.floor(gap * j + extra / last**3 * (j * j * j))
+        chooser.counts[j] = min(lowest + np.floor(gap * j + extra / last**3 * (j * j * j)), ceiling)
         held += chooser.counts[j] < current
     held = min(held, last)
-    chooser.counts[held] = max(current, lowest)
+    chooser.counts[held] = min(max(current, lowest), ceiling)
     return held
 
 
