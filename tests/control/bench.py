@@ -92,13 +92,14 @@ class Bench(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder, self.now, self.platform, self.signals = folder, MONDAY, Platform(), Signals()
+        self.sources = [self.signals]
 
     def start(self, *, writes=True, step=STEP, folder=None, **store):
         """Also to restart: the platform and the state folder stay."""
         self.close()
         self.store = self.enter_context(closing(Store(folder or self.folder, **store)))
         options = Options(step=step, writes=writes)
-        self.controller = Controller(self.platform, [self.signals], self.store, options)
+        self.controller = Controller(self.platform, self.sources, self.store, options)
         self.callback(self.controller.close)
 
     def add(self, name="web", current=4, *, stage="full", scale=None, signals=None, spec=None, **fields):

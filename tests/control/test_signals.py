@@ -164,6 +164,13 @@ def test_a_warm_start_remembers_what_history_showed(bench):
     assert bench.run(3, load=2)[-1] > 9
 
 
+@pytest.mark.parametrize(("load", "count"), [(8.5, 9), (11.2, 12)])
+def test_a_cold_forecast_adds_nothing_while_history_is_on_its_way(bench, load, count):
+    bench.add(current=9, scale={"policy": "auto", "startup": "5m"})
+    assert bench.run(load=load) == [count]
+    assert bench.condition("Warm").reason == "ReadingHistory"
+
+
 def test_nothing_is_removed_until_history_has_been_read(bench):
     bench.add(current=9)
     bench.signals.histories["web"] = UnavailableError("Prometheus is busy")

@@ -154,6 +154,15 @@ def test_deployments_that_reset_the_count_now_and_then_are_no_fight(bench):
         bench.platform.edit(current=2)
 
 
+def test_a_write_that_the_last_leader_did_not_live_to_record_is_no_outside_write(bench, tmp_path):
+    bench.add(current=4)
+    bench.run(8, load=4)
+    bench.platform.edit(current=9, written_last=True)
+    bench.start(folder=tmp_path / "standby")
+    assert bench.run(8) == [9] * 5 + [4] * 3
+    assert bench.condition("Uncontested").ok
+
+
 def test_o2_another_autoscaler_keeps_the_count_and_is_named(bench):
     bench.add(current=3, stage="up", owner=hpa())
     assert bench.run(8, load=8) == [3] * 8

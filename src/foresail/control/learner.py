@@ -48,6 +48,11 @@ class Learner:
         return float(self.footing.state["next"][0])
 
     @property
+    def warming(self) -> bool:
+        """Whether history is on its way."""
+        return not (self.footing.warm or self._failure)
+
+    @property
     def condition(self) -> Condition:
         if self.footing.warm:
             return Condition("Warm", True, "HistoryRead", self._remarks)

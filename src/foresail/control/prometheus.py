@@ -57,23 +57,26 @@ class PrometheusSignals:
     def _cpu(
         self, container: str | None, feeds: list[tuple[Workload, str]], when: Callable[[], float]
     ) -> Iterator[Sample]:
-        now = when()
+        def by_pod(operator: str, query: str) -> dict[tuple[str, str], float]:
+            found = self._client.instant(f"{operator} by (namespace, pod) ({query})", now)
+            return {(labels["namespace"], labels["pod"]): value for labels, value in found}
+
+        now, window = when(), self._window
         matchers = [one_of("namespace", {workload.namespace for workload, _ in feeds})]
         series = self._scope.select(CPU, *CONTAINERS, *matchers, *_only(container))
-        rates = f"rate({series}[{duration(round(1000 * self._window))}])"
+        recent = f"{series}[{duration(round(1000 * window))}]"
         # After a restart, the dead container's series overlaps its successor's.
-        query = f"sum by (namespace, pod) (max by (namespace, pod, container, cpu) ({rates}))"
+        rates = by_pod("sum", f"max by (namespace, pod, container, cpu) (rate({recent}))")
+        newest, samples = by_pod("max", f"timestamp({series})"), by_pod("max", f"count_over_time({recent})")
+        present = {(workload.namespace, one.name) for workload, _ in feeds for one in workload.replicas}
         cores: dict[str, dict[str, float]] = defaultdict(dict)
-        for labels, value in self._client.instant(query, now):
-            cores[labels["namespace"]][labels["pod"]] = value
-        # A rate fades once samples stop coming, which would read as falling load.
-        late = f"max by (namespace, pod) (timestamp({series})) < time() - {self._window / 2}"
-        stale = {(labels["namespace"], labels["pod"]) for labels, _ in self._client.instant(late, now)}
+        for key, rate in rates.items():
+            if key not in present:  # its rate fades as its share of the window's load does
+                cores[key[0]][key[1]] = rate
+            elif (age := now - newest.get(key, 0.0)) <= window / 2:
+                cores[key[0]][key[1]] = _unfaded(rate, age, samples.get(key, 1), window)
         for workload, name in feeds:
-            for replica in workload.replicas:
-                if (workload.namespace, replica.name) in stale:
-                    cores[workload.namespace].pop(replica.name, None)
-            yield Sample(workload.name, name, cores[workload.namespace], self._window)
+            yield Sample(workload.name, name, cores[workload.namespace], window)
 
     def _newest_scrape(self, now: float) -> float:
         """The time to ask about. Past it, rates fade and `or vector(0)` answers, as if the load had gone."""
@@ -149,6 +152,12 @@ class PrometheusSignals:
                 return None
             found = next((one for one in histories if one.workload == workload.target), None)
         return found and _on_grid(found, start, round((end - start) / step))
+
+
+def _unfaded(rate: float, age: float, samples: float, window: float) -> float:
+    """Once a sample is overdue, Prometheus counts the time since half an interval after the last as idle."""
+    interval = (window - age) / (samples - 0.5)
+    return rate * window / (window - age + interval / 2) if age > 1.1 * interval else rate
 
 
 def _on_grid(history: History, start: float, rows: int) -> History:

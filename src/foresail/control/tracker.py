@@ -176,6 +176,8 @@ class Tracker:
         shadow = observing and not _FEEDBACK.intersection(needed)
         decision = learner.decide({**measurement.row, **sized.columns}, now, shadow=shadow)
         self._keep_time(measurement, granted, now)
+        if learner.warming and not needed:
+            decision = _without_guesses(decision, max(workload.current, scale.min), measurement.demand)
         decision = self._at_least(workload, decision, measurement, scale.max or MOST_REPLICAS)
         self._keep_score(workload, granted, decision, measurement, now, scored=shadow or not observing)
         contest = self._watch(workload, now, controlling=not observing and not granted.paused)
@@ -301,3 +303,13 @@ class Tracker:
         )
         if self._writer:
             self._writer.send(workload, verdict.order if self._tools.options.writes else None, self.status)
+
+
+def _without_guesses(decision: Decision, count: int, demand: float) -> Decision:
+    """A cold forecast is wide, and after a restart it would raise a whole fleet at once."""
+    most = max(count, demand) if demand > 0 else count
+    if decision.replicas < most + 1:
+        return decision
+    replicas = math.ceil(most)
+    why = "until history has been read, only what the measured load needs is added"
+    return decision._replace(replicas=replicas, reason=f"{replicas}: {why}")

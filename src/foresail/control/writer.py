@@ -8,7 +8,7 @@ from foresail.control.logs import describe, log
 from foresail.control.protocols import Event, OutdatedError, Workload
 from foresail.control.stages import contest, notice
 from foresail.control.tools import Tools
-from foresail.model.status import Change, Condition, Memory, Order, Status
+from foresail.model.status import Change, Condition, Memory, Order, Score, Status
 from foresail.model.units import MINUTE
 
 CHANGES = 5
@@ -111,7 +111,9 @@ class Writer:
         sent = self._sent
         if sent is None or self._events or _gist(sent) != _gist(status):
             return True
-        return status.time - sent.time >= DETAILS_EVERY and _details(sent) != _details(status)
+        if status.time - sent.time < DETAILS_EVERY:
+            return False
+        return _wording(sent) != _wording(status) or _has_moved(sent.score, status.score)
 
     def _note_troubles(self, status: Status) -> None:
         known = {(one.type, one.reason) for one in self._latest.conditions} if self._latest else set()
@@ -149,7 +151,18 @@ def _gist(status: Status) -> object:
     )
 
 
-def _details(status: Status) -> object:
-    score = status.score
-    means = (score.replicas, score.overload, score.actual_replicas, score.actual_overload) if score else ()
-    return [f"{mean:.3g}" for mean in means], [one.message for one in status.conditions]
+def _wording(status: Status) -> list[str]:
+    return [one.message for one in status.conditions]
+
+
+def _has_moved(sent: Score | None, score: Score | None) -> bool:
+    """Means keep drifting for weeks after one change, so they wait until they cover twice the steps."""
+
+    def means(one: Score) -> list[str]:
+        return [
+            f"{mean:.3g}" for mean in (one.replicas, one.overload, one.actual_replicas, one.actual_overload)
+        ]
+
+    if not (sent and score):
+        return sent != score
+    return score.steps >= 2 * sent.steps and means(sent) != means(score)

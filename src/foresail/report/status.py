@@ -57,7 +57,7 @@ def _detail(status: Status, history: History | None) -> list[Block]:
         Figure("Replicas", f"{status.current:,}"),
         Figure("Wanted", _count(status.wanted).text, f"by {status.policy}" if status.policy else ""),
     ]
-    blocks: list[Block] = [Figures(figures), Note(f"{format_time(status.time)}  {status.reason}")]
+    blocks: list[Block] = [Figures(figures), Note(f"{status.reason} (at {format_time(status.time)})")]
     if history:
         lines = ("demand", charts.GREY), ("current", charts.ORANGE), ("wanted", charts.BLUE)
         traces = [
