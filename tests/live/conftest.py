@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from live.lab import services
+from live.lab.controllers import Proxy, Room, Stepped
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -45,6 +46,29 @@ def namespace(kubernetes):
     services.eventually(lambda: kubernetes.get("-n", name, "serviceaccounts")["items"])
     yield name
     kubernetes.kubectl("delete", "namespace", name, "--wait=false")
+
+
+@pytest.fixture
+def room(kubernetes, namespace):
+    with Room(kubernetes, namespace) as room:
+        yield room
+
+
+@pytest.fixture
+def proxy(kubernetes, tmp_path):
+    with Proxy(kubernetes, tmp_path) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def start(kubernetes, namespace, tmp_path):
+    """Starts controllers in this process, which a test steps by hand."""
+
+    def start(kubeconfig=kubernetes.kubeconfig, folder="state", **options):
+        return controllers.enter_context(Stepped(kubeconfig, namespace, tmp_path / folder, **options))
+
+    with ExitStack() as controllers:
+        yield start
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,14 @@
 """The controller against a real API server, Deployment controller and HPA controller."""
 
-from contextlib import ExitStack
+import time
 
 import pytest
-from live.lab.controllers import Proxy, Room, Stepped, cpu_metric, custom_resource, install, pod_spec
+from live.lab.controllers import Room, Stepped, cpu_metric, custom_resource, install, pod_spec
 from live.lab.services import eventually
 
+from foresail.control.protocols import Workload
 from foresail.platforms.kubernetes.api import ApiError
+from foresail.platforms.kubernetes.metrics_api import MetricsApi
 
 HPA, PAUSED = "HorizontalPodAutoscaler", "foresail.dev/paused"
 SCALE = {
@@ -21,27 +23,6 @@ def _installed(kubernetes):
     """KEDA's operator cannot be installed here, so its resource stands alone."""
     widget = custom_resource("example.com", "v1", "Widget", scale=SCALE)
     install(kubernetes, widget, custom_resource("keda.sh", "v1alpha1", "ScaledObject"))
-
-
-@pytest.fixture
-def room(kubernetes, namespace):
-    with Room(kubernetes, namespace) as room:
-        yield room
-
-
-@pytest.fixture
-def proxy(kubernetes, tmp_path):
-    with Proxy(kubernetes, tmp_path) as proxy:
-        yield proxy
-
-
-@pytest.fixture
-def start(kubernetes, namespace, tmp_path):
-    def start(kubeconfig=kubernetes.kubeconfig, folder="state", **options):
-        return controllers.enter_context(Stepped(kubeconfig, namespace, tmp_path / folder, **options))
-
-    with ExitStack() as controllers:
-        yield start
 
 
 @pytest.fixture
@@ -358,50 +339,27 @@ def test_of_two_shards_that_both_find_a_workload_unclaimed_one_writes(room, star
     assert (room.count(), room.status()["controller"]) == (3, f"{room.namespace}/quick")
 
 
-def test_409_rereads_and_never_overwrites_what_it_has_not_seen(room, start, proxy):
-    room.deployment(replicas=6)
-    room.autoscaler(signals={"load": "requests"})
-
-    def scale_by_hand_first(method, path):
-        if method == "PATCH" and "/scale" in path:
-            proxy.before = lambda *_: None
-            room.edit("Deployment", "web", spec={"replicas": 9})
-
-    proxy.before, control = scale_by_hand_first, start(proxy.kubeconfig)
-    control.until(lambda: room.count() != 6, web=0.15)
-    control.until(lambda: room.condition("Uncontested")["reason"] == "OutsideWrite")
-    control.step(10)
-    assert (room.count(), control.controller.tools.writes["done"]) == (9, 0)
+def test_shards_by_namespace_see_nothing_of_each_other(room, start, kubernetes, tmp_path):
+    kubernetes.kubectl("create", "namespace", other := f"{room.namespace}-other")
+    with Room(kubernetes, other) as far, Stepped(kubernetes.kubeconfig, other, tmp_path / "far") as second:
+        for place in (room, far):
+            place.deployment()
+            place.autoscaler(signals={"load": "requests"})
+        first = start()
+        first.until(lambda: room.count() == 3, web=0.25)
+        assert (far.count(), far.status()) == (2, {})
+        second.until(lambda: far.count() == 5, web=0.45)
+        assert room.count() == 3
+    kubernetes.kubectl("delete", "namespace", other, "--wait=false")
 
 
-def test_429_is_waited_out(room, start, proxy):
-    room.deployment()
-    room.autoscaler(signals={"load": "requests"})
-    refused = set()
-
-    def refuse_each_once(method, path):
-        if (request := (method, path.partition("?")[0], "watch" in path)) not in refused:
-            refused.add(request)
-            return 429, b"Too many requests, please try again later.\n"
-        return None
-
-    proxy.before, control = refuse_each_once, start(proxy.kubeconfig)
-    control.until(lambda: room.count() == 5, web=0.45)
-    assert ("PATCH", room.path("Deployment", "web/scale"), False) in refused
-    control.until(lambda: room.status()["changes"] and room.condition("Uncontested")["status"] == "True")
-
-
-def test_410_within_a_watch_lists_again_and_forgets_what_was_deleted(room, start, proxy):
-    for name in ("web", "old"):
-        room.deployment(name)
-        room.autoscaler(name, signals={"load": "requests"})
-    control = start(proxy.kubeconfig)
-    control.until(
-        lambda: control.sees("old") and any("/autoscalers" in one.path for one in proxy.watches), web=0.15
-    )
-    proxy.before = lambda method, path: (410, b"{}") if "/autoscalers?" in path else None
-    proxy.expire_watches()
-    control.until(lambda: control.controller.trouble)
-    room.delete("Autoscaler", "old")
-    proxy.before = lambda *_: None
-    control.until(lambda: not control.sees("old") and room.count() == 5, web=0.45)
+def test_without_prometheus_cpu_comes_from_the_metrics_api(room, kubernetes):
+    room.deployment(replicas=3)
+    eventually(room.settled)
+    signals, workload = MetricsApi(room), Workload("web", "web", "Deployment", room.namespace)
+    kubernetes.kubectl("wait", "--for=condition=Available", "apiservice/v1beta1.metrics.k8s.io")
+    (probe,) = signals.probes([workload], time.time())
+    (sample,) = probe.run()
+    assert list(sample.value.values()) == [0.01] * 3
+    (probe,) = signals.probes([workload], time.time() + 600)
+    assert [sample.value for sample in probe.run()] == [{}]

@@ -2,8 +2,7 @@
 
 Plays the kubelet for every Node of the control plane on PORT: keeps it Ready, marks its pods Ready,
 acknowledges resizes and finishes deletions. It also serves metrics.k8s.io to the real HPA controller,
-on PORT + 5. A container's CPU use is the number of millicores in STATE_DIR/cpu_millis, or in
-STATE_DIR/cpu_millis.NAMESPACE.APP for pods with that `app` label.
+on PORT + 5. A container's CPU use is the number of millicores in STATE_DIR/cpu_millis.
 A pod with the annotation `lab/unmanaged` is left alone, so that a test can write its status.
 """
 
@@ -62,11 +61,7 @@ class Metrics(BaseHTTPRequestHandler):
 
 
 def usage_of(pod):
-    own = STATE / f"cpu_millis.{pod['metadata']['namespace']}.{pod['metadata'].get('labels', {}).get('app')}"
-    usage = {
-        "cpu": (own if own.exists() else STATE / "cpu_millis").read_text().strip() + "m",
-        "memory": "32Mi",
-    }
+    usage = {"cpu": (STATE / "cpu_millis").read_text().strip() + "m", "memory": "32Mi"}
     return {
         "metadata": {key: pod["metadata"].get(key) for key in ("name", "namespace", "labels")},
         "timestamp": now(),

@@ -37,8 +37,10 @@ class Traffic(Server):
 
     def _export(self, _):
         with self._lock:
-            lines = (f'requests_total{{app="{app}"}} {self._total(app, time.time())}\n' for app in self._apps)
-            return Response("".join(lines).encode(), "text/plain; version=0.0.4")
+            now = time.time()  # stated, or a late answer would bend the rate
+            totals = {app: self._total(app, now) for app in self._apps}
+        lines = (f'requests_total{{app="{app}"}} {total} {1000 * now:.0f}\n' for app, total in totals.items())
+        return Response("".join(lines).encode(), "text/plain; version=0.0.4")
 
 
 @contextmanager

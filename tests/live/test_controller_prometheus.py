@@ -1,0 +1,64 @@
+"""Pods' CPU, now and in the past, from a real Prometheus with generated series."""
+
+from contextlib import closing
+
+import pytest
+from control.bench import Bench, pod
+from live.lab import generated as made
+from live.lab import services
+from support import MONDAY
+
+from foresail.control.prometheus import PrometheusSignals
+from foresail.model.units import DAY, HOUR, MINUTE
+from foresail.sources.prometheus.access import Access
+from foresail.sources.prometheus.source import Prometheus
+
+BEGIN, END = MONDAY - 3 * DAY, MONDAY + HOUR
+SHOP = {"namespace": "shop"}
+
+
+@pytest.fixture(scope="module")
+def everything():
+    series = made.deployment(SHOP, "web", (BEGIN, END), replicas=3, cores=1)
+    series += made.deployment(SHOP, "web-admin", (BEGIN, END), cores=9)
+    for name, until in (("kept", END), ("silent", MONDAY + 20 * MINUTE)):
+        labels = SHOP | {"pod": name, "container": "app"}
+        series += made.container(labels, MONDAY - HOUR, until, made.steady(2), every=15)
+    return series
+
+
+@pytest.fixture(scope="module")
+def signals(new_lab, everything):
+    url = services.prometheus(new_lab(), flags=made.BACKFILL_FLAGS)
+    made.store(url, everything)
+    with closing(PrometheusSignals(Prometheus(Access(url), DAY, END), 4 * MINUTE)) as signals:
+        yield signals
+
+
+@pytest.fixture
+def bench(tmp_path, signals):
+    with Bench(tmp_path) as bench:
+        bench.sources = [signals]
+        bench.start()
+        yield bench
+
+
+def test_auto_starts_warm_from_the_workloads_own_pods(bench, everything):
+    names = {one.labels["pod"] for one in everything if one.labels.get("pod", "").count("-") == 2}
+    bench.add(current=40, namespace="shop", scale={"policy": "auto", "capacity": 0.5, "startup": "5m"})
+    bench.platform.pods["web"] = [pod(name) for name in names]
+    counts = bench.run(12)
+    assert bench.condition("Warm").ok
+    assert "too little history" not in bench.condition("Warm").message
+    assert "reactive" not in bench.status().reason
+    (demand,) = (tracker.demand for tracker in bench.controller.trackers.values())
+    assert demand == pytest.approx(3 * 1.6 / 0.5, rel=0.15)
+    assert min(counts[:5]) >= 40
+    assert demand <= counts[-1] < 16
+
+
+def test_a_pod_whose_samples_stop_is_unmeasured_and_its_fading_rate_removes_nothing(bench):
+    bench.add("pair", 4, namespace="shop", scale={"policy": "fixed", "replicas": 1, "capacity": 1.05})
+    bench.platform.pods["pair"] = [pod("kept"), pod("silent")]
+    assert set(bench.run(30, "pair")) == {4}
+    assert bench.condition("Measured", "pair").reason == "ReplicasUnmeasured"
