@@ -57,7 +57,7 @@ def kubernetes_controller(
     """The watches start at once, and the Lease and upkeep with `Controller.run`."""
     stop = threading.Event()
     platform = Kubernetes(api, Lease(api, lease, scope, lease_duration), scope, stop)
-    signals = [one for one in (prometheus, agents) if one] or [MetricsApi(api)]
+    signals = [one for one in (prometheus or MetricsApi(api, cpu=not agents), agents) if one]
     controller = Controller(platform, signals, store, options)
 
     controller.duties += [

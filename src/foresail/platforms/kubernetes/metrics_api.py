@@ -16,8 +16,10 @@ OLDEST = 2 * MINUTE
 
 
 class MetricsApi:
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    """With `cpu=False`, where agents give it, this only says that queries have nobody to answer them."""
+
+    def __init__(self, api: Api, *, cpu: bool = True) -> None:
+        self._api, self._cpu = api, cpu
 
     def probes(self, workloads: Sequence[Workload], now: float) -> Iterator[Probe]:
         by_namespace: dict[str, list[Workload]] = defaultdict(list)
@@ -25,7 +27,7 @@ class MetricsApi:
             by_namespace[workload.namespace].append(workload)
         if asking := [one.name for one in workloads if any(query for _, query in one.spec.signals.feeds)]:
             yield Probe("queries", asking, refuse_queries)
-        for namespace, found in by_namespace.items():
+        for namespace, found in by_namespace.items() if self._cpu else ():
             names = [one.name for one in found]
             yield Probe((POD_METRICS, namespace), names, functools.partial(self._read, namespace, found, now))
 
