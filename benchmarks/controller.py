@@ -23,7 +23,7 @@ from foresail.control.http import Response, Server
 from foresail.control.journal import decide, decider_for
 from foresail.sources.sample import SERVICES, generate
 
-STEP, STEPS = 10, 7
+STEP, STEPS = 20, 7
 PODS, PODS_ON_A_NODE, IN_A_NAMESPACE = 2, 100, 100
 MIB = 2**20
 
@@ -52,14 +52,13 @@ def fleet(workloads, queries):
     with ExitStack() as stack:
         lab = stack.enter_context(services.Lab())
         # Pods are written as a kubelet would leave them, since the real controllers add only 20 a second.
-        lab.script("k8s-up.sh", PORT=(port := services.free_ports(6)), CONTROLLERS="serviceaccount")
-        cluster = services.Kubernetes(lab, lab.state / "kubeconfig", f"https://127.0.0.1:{port}")
+        cluster = services.kubernetes_without_pods(lab)
         install(cluster)
         rooms = {name: stack.enter_context(Room(cluster, name)) for name in {name for name, _ in places}}
         populate(rooms, places, queries)
         exporter = stack.enter_context(Server("127.0.0.1:0", {"GET /metrics": lambda _: cadvisor(places)}))
-        url = services.prometheus(lab, targets=[exporter.address], every="5s")
-        options = "--write", "--prometheus", url, "--step", STEP, "--rate-window", 2 * STEP
+        url = services.prometheus(lab, targets=[exporter.address], every="15s")
+        options = "--write", "--prometheus", url, "--step", STEP, "--rate-window", 3 * STEP
         controller = stack.enter_context(Process(cluster.kubeconfig, lab.state / "controller", *options))
         began = time.monotonic()
         services.eventually(lambda: is_settled(controller, cluster), 1200, every=STEP)
@@ -71,7 +70,7 @@ def populate(rooms, places, queries):
     def add(number):
         room, name = rooms[places[number][0]], places[number][1]
         room.deployment(name, PODS)
-        signals = {"load": f'sum(rate(container_cpu_usage_seconds_total{{app="{name}"}}[{2 * STEP}s]))'}
+        signals = {"load": f'sum(rate(container_cpu_usage_seconds_total{{app="{name}"}}[{3 * STEP}s]))'}
         scale = {"capacity": "100m", "min": PODS, "max": 20}
         spec = {
             "target": {"name": name},

@@ -85,7 +85,7 @@ def test_m3_prometheus_down_slow_or_stale_removes_nothing(room, run, proxy, lab,
         assert "has scraped nothing" in room.condition("Measured")["message"]
         # A controller that starts ten minutes on finds no scrape at all, and must not believe the 0 either.
         workload = Workload("web", "web", "Deployment", spec=Spec.parse({"signals": {"load": QUERY}}))
-        with closing(PrometheusSignals(Prometheus(Access(prometheus), 60, time.time()), WINDOW)) as fresh:
+        with closing(PrometheusSignals(Prometheus(Access(prometheus), 3600, time.time()), WINDOW)) as fresh:
             (probe,) = fresh.probes([workload], time.time() + 600)
             with pytest.raises(UnavailableError, match="has scraped nothing"):
                 list(probe.run())
@@ -167,8 +167,7 @@ def test_a_write_whose_answer_is_lost_is_not_blamed_on_another(room, start, prox
 
 def test_a_killed_api_server_is_waited_for(tmp_path):
     with services.Lab() as lab:
-        lab.script("k8s-up.sh", PORT=(port := services.free_ports(6)), CONTROLLERS="serviceaccount")
-        cluster = services.Kubernetes(lab, lab.state / "kubeconfig", f"https://127.0.0.1:{port}")
+        cluster = services.kubernetes_without_pods(lab)
         install(cluster)
         with Room(cluster, "default") as room, Stepped(cluster.kubeconfig, "default", tmp_path) as control:
             room.deployment()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import httpx
 
-from foresail.control.protocols import Probe, Sample
+from foresail.control.protocols import Probe, Sample, UnavailableError
 from foresail.control.store import Store
 from foresail.control.tools import Options
 from foresail.platforms.kubernetes.api import Api, ApiError
@@ -191,7 +191,7 @@ class Stepped(ExitStack):
             with suppress(ApiError):
                 self.platform.lease.turn()
             if self.controller.step(self.now):
-                with suppress(Exception):
+                with suppress(UnavailableError):
                     keep_up(self.platform)
             self.controller.settle()
 

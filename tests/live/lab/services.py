@@ -168,6 +168,12 @@ class Kubernetes:
         eventually(lambda: "node.kubernetes.io/not-ready" not in self.kubectl("get", "-o", "json", "nodes"))
 
 
+def kubernetes_without_pods(lab):
+    """A real API server, on which nothing creates or runs a pod."""
+    lab.script("k8s-up.sh", PORT=(port := free_ports(6)), CONTROLLERS="serviceaccount")
+    return Kubernetes(lab, lab.state / "kubeconfig", f"https://127.0.0.1:{port}")
+
+
 def kubernetes_with_fake_nodes(lab, nodes=3, **environment):
     """A real control plane on loopback. k8s-up.sh says what the environment can set."""
     port = free_ports(6)
