@@ -54,6 +54,7 @@ def foresail_image(lab):
         **_system_libraries("libstdc++.so.6", "librt.so.1", "libdl.so.2", "libpthread.so.0", "libbpf.so.1"),
         "/opt/foresail/bin/foresail": python.with_name("foresail"),
         "/opt/foresail/bin/start": CHECKOUT / "deploy/image/start",
+        "/opt/foresail/bin/python3": python,
     }
     return _pack(lab, FORESAIL, files, config)
 

@@ -13,6 +13,7 @@ from foresail.model.history import Histories, History
 from foresail.platforms.swarm.engine import Engine, EngineError, Object
 from foresail.platforms.swarm.services import Service
 from foresail.platforms.swarm.usage import COLUMNS
+from foresail.settings import Tree, WorkloadSettings, validate
 from foresail.sources.source import MissingColumnError, Source, only
 
 _LOAD = ("load", "capacity", "latency")
@@ -80,7 +81,14 @@ class Recorded:
         for service in sorted(services, key=lambda one: one.name):
             if history := recorded(Journal(self.folder), service.name):
                 in_cores = {} if service.spec.signals.load else {"load_unit": "cores"}
-                yield replace(history, labels={"kind": "Service", **in_cores}, found=service.spec.settings)
+                yield replace(history, labels={"kind": "Service", **in_cores}, found=_found(service))
+
+
+def _found(service: Service) -> Tree:
+    """What its labels say of the service itself. A choice of policy is left to the command."""
+    scale = validate(WorkloadSettings, service.spec.settings, service.name).scale
+    facts = scale.model_dump(include={"min", "max", "capacity", "slo", "startup"}, exclude_unset=True)
+    return {"scale": facts} if facts else {}
 
 
 @dataclass(frozen=True)

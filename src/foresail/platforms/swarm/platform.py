@@ -1,13 +1,14 @@
 """Swarm as a platform: a manager's view in, conditional writes out."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foresail.control.protocols import Event, OutdatedError, Role, UnavailableError, Workload
 from foresail.model.status import Order, Status
-from foresail.platforms.swarm.engine import Engine, EngineError, Object
+from foresail.platforms.swarm.engine import Engine, EngineError, Object, version_of
 from foresail.platforms.swarm.feeds import log_of
 from foresail.platforms.swarm.labels import own
 from foresail.platforms.swarm.lease import Lease
@@ -61,6 +62,8 @@ class Swarm:
         self.view = View()
         self.seen_at = -math.inf
         """When the loop last took a snapshot, by the monotonic clock."""
+        self._writing = threading.Lock()
+        self._kept: set[tuple[str, int]] = set()
         self.steer: Callable[[Workload, int], int] = lambda workload, count: workload.current
         """Host choice. It moves the count toward an order, and says how far it came."""
 
@@ -122,11 +125,21 @@ class Swarm:
             return spec
 
         try:
-            self.engine.edit("services", _id_in(revision), checked)
+            with self._writing:
+                self.engine.edit("services", _id_in(revision), checked)
         except EngineError as error:
             if error.status == 404:
                 raise OutdatedError("The service has been removed.") from None
             raise
+
+    def keep_targets(self, services: Sequence[Service]) -> None:
+        """Save them after each deployment too, or pausing a service by label would lose its target."""
+        acting = (one for one in services if one.spec.stage != "observe" or one.spec.sizing.mode != "Off")
+        versions = {(one.id, version_of(one.raw)) for one in acting if "PreviousSpec" in one.raw}
+        for key, _ in versions - self._kept:
+            with self._writing:
+                save_target(self.engine, Service(self.engine.get(f"/services/{key}")))
+        self._kept = versions
 
     def check_lead(self) -> None:
         if not self.role.leading:

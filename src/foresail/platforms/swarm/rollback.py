@@ -48,22 +48,20 @@ def target_of(service: Service, saved: Saved | None) -> Object | None:
     return undone(specs[-1]) if len(releases) > 1 else None
 
 
-def save_target(engine: Engine, service: Service, draft: Object) -> None:
+def save_target(engine: Engine, service: Service, draft: Object | None = None) -> None:
     """Call it before `draft` is written. It does no harm if that write then fails."""
     configs = _configs(engine, service)
     saved, now = _latest(configs), release_of(service.raw["Spec"])
     target, previous = target_of(service, saved), service.raw.get("PreviousSpec")
     earlier = saved.releases if saved and saved.target == target and now in saved.releases else []
-    releases = list(dict.fromkeys([release_of(draft), now, *earlier]))[:RELEASES]
+    after = release_of(draft) if draft else now
     interrupted = None
-    if service.update == "updating" and previous:
+    if draft and previous and service.update == "updating":
         interrupted = previous if release_of(previous) != now else saved.interrupted if saved else None
-    if saved and (saved.target, saved.releases) == (target, releases) and not interrupted:
+    if after in earlier and not interrupted:
         return
-    name, data = (
-        f"foresail.rollback.{service.id}.{secrets.token_hex(4)}",
-        Saved(target, releases, interrupted),
-    )
+    data = Saved(target, list(dict.fromkeys([after, now, *earlier]))[:RELEASES], interrupted)
+    name = f"foresail.rollback.{service.id}.{secrets.token_hex(4)}"
     labels = {ROLE: "rollback", SERVICE: service.id}
     engine.create("configs", config(name, labels, {"format": FORMAT, **data._asdict()}))
     for older in configs:

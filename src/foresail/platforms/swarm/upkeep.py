@@ -26,12 +26,13 @@ def repair(platform: Swarm, hosts: Hosts) -> None:
             log(what, logging.WARNING, workload=service.name)
 
     try:
-        for service in map(Service, engine.items("services")):
+        for service in (services := list(map(Service, engine.items("services")))):
             mend(service, "Undid a removal that was left unfinished", _unbarred)
             if own(service.labels):
                 what = "An update failed, and Swarm rolled back only the scaling, so foresail did the rest"
                 mend(service, what, lambda found: unfinished_rollback(engine, found))
         hosts.unmark()
+        platform.keep_targets(services)
     finally:
         hosts.busy.release()
 
