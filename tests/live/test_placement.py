@@ -47,7 +47,7 @@ def test_the_real_scheduler_agrees_on_what_fits(new_lab):
         kubernetes.add_fake_nodes(f"{zone}1", f"{zone}2", labels={ZONE: zone}, cpu="3")
     kubernetes.kubectl("taint", "node", "c1", "c2", "team=ml:NoSchedule")
     services.eventually(lambda: kubernetes.get("serviceaccounts")["items"])
-    placer, outcomes = Placer(cluster_from([kubernetes.get("nodes")])), []
+    placer, outcomes = Placer(cluster_from([kubernetes.get("nodes")]), "least-requested"), []
     for number in range(60):
         manifest = some_pod(draw, number)
         fitting = placer.scores(pod_from(manifest))

@@ -74,6 +74,14 @@ def test_r6_one_kill_raises_memory_once_however_long_the_pod_tells_of_it():
     assert world.sizes("memory", "limits") == [228]
 
 
+def test_r2_a_pod_that_keeps_being_killed_is_replaced_even_if_it_is_the_only_one():
+    world = World(app(memory=128, ratio=1), 1)
+    world.kill()
+    world.edit_pod(0, ready=False)
+    world.run(6, seen=False)
+    assert (world.steps, world.sizes("memory", "limits")) == (["evict"], [228])
+
+
 def test_r7_without_history_nothing_shrinks_even_if_the_memory_is_lost_too():
     world = World(app(memory=512))
     world.run(8, memory=2 * GIB)
@@ -148,6 +156,15 @@ def test_o5_a_resize_that_restarts_counts_as_a_disruption():
     assert world.steps == ["restart"] * 3
     world.run(50)
     assert world.steps == ["restart"] * 4
+
+
+def test_o5_all_workloads_together_have_a_cap_too():
+    world = World(size={"in_place": False}, disruptions=60)
+    world.run(1, memory=1500 * MIB)
+    world.stored["disruptions"] = [world.now] * 10
+    assert "10 replicas in all" in world.run(8).message
+    assert not world.steps
+    assert world.run(20).reason == "Sized"
 
 
 def test_o5_a_deployment_tool_that_undoes_a_rollout_is_not_fought():

@@ -50,7 +50,8 @@ def progress(subject: Subject, made: Plan, proposal: Proposal, unread: str) -> C
 def events(before: SizeMemory, made: Plan) -> list[Event]:
     after, found = made.memory, []
     if before.declared == after.declared and (change := difference(before.sizes, after.sizes)):
-        found.append(Event("Resized", f"Changed {change}. {after.setback or after.reason}"))
+        why = after.setback if after.setback_at > before.setback_at else after.reason
+        found.append(Event("Resized", f"Changed {change}. {why}"))
     for step in made.steps:
         if step.replica and step.action != "resize":
             verb = "Evicting" if step.action == "evict" else "Restarting"

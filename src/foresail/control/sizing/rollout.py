@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from foresail.control.sizing.knowledge import Knowledge
 from foresail.control.sizing.memory import Cut, SizeMemory, Sizes, Trial, lacking, sizes_of, with_sizes
 from foresail.control.sizing.protocols import Action, Running, Step, Subject
+from foresail.model.cluster_pods import MEMORY, Pod
 from foresail.model.units import HOUR, format_duration
 
 PATIENCE = HOUR
@@ -115,11 +116,11 @@ def _trying(at: Round, memory: SizeMemory) -> list[Running]:
     """Those that have the trial's sizes, or else the one that is to get them."""
     if not (trial := memory.trial):
         return []
-    living, cutting = at.subject.living, _cuts(memory.sizes, trial.sizes)
+    living = at.subject.living
 
     def rank(one: Running) -> tuple[bool, bool, bool, str]:
         untouched = not lacking(one.pod.spec, memory.sizes)
-        return not one.pod.node, one.pod.ready != cutting, untouched, one.pod.name
+        return not one.pod.node, not one.pod.ready, untouched, one.pod.name
 
     holders = [one for one in living if not lacking(one.pod.spec, trial.sizes)]
     return holders or sorted(living, key=rank)[:1]
@@ -137,8 +138,15 @@ def _action(at: Round, memory: SizeMemory, replica: Running, sizes: Sizes) -> Ac
     changes = lacking(pod, sizes)
     if not changes or memory.refused or not at.in_place or with_sizes(pod, sizes).qos != pod.qos:
         return "evict"
+    # A kubelet reports a resize of a stopped container as done, yet leaves the pod's own limit as it was.
+    if _is_crashing(replica.pod) and any(one.resource == MEMORY and one.limit for one in changes):
+        return "evict"
     restarting = {(one.name, key) for one in pod.containers for key in one.restarts_on_resize}
     return "restart" if any(one.key in restarting for one in changes) else "resize"
+
+
+def _is_crashing(pod: Pod) -> bool:
+    return not pod.ready and any(one.restarts or one.oom_killed_at for one in pod.states.values())
 
 
 def _disrupt(at: Round, made: Plan, steps: list[Step], under_way: int) -> Plan:
