@@ -1,9 +1,11 @@
 """A document on the terminal."""
 
 import re
+from collections.abc import Iterator, Sequence
 
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -11,6 +13,9 @@ from foresail.report.document import Document, Figures, Note, Table, Tone
 
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
 PIPE_WIDTH = 160
+GAP = 2
+UNBROKEN = 20
+"""A cell up to this long stays on one line."""
 
 
 def print_document(document: Document) -> None:
@@ -27,8 +32,9 @@ def print_document(document: Document) -> None:
             console.line()
             console.print(_figures(block))
         elif isinstance(block, Table):
-            console.line()
-            console.print(_table(block))
+            for table in _tables(block, console.width):
+                console.line()
+                console.print(table)
         previous = block
 
 
@@ -50,20 +56,54 @@ def _figures(block: Figures) -> rich.table.Table:
     return grid
 
 
-def _table(block: Table) -> rich.table.Table:
-    hidden = len(block.rows) - block.terminal_rows
-    table = rich.table.Table(
-        title=Text(printable(block.title), "bold"),
-        title_justify="left",
-        caption=f"{hidden:,} more in --json and --report" if hidden > 0 else None,
-        caption_justify="left",
-        box=rich.box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for name, numeric in zip(block.columns, block.numeric, strict=True):
-        table.add_column(_text(name), justify="right" if numeric else "left", overflow="fold")
-    for row in block.cells[: block.terminal_rows]:
-        table.add_row(*(_text(cell.text, cell.tone) for cell in row))
-    return table
+def _tables(block: Table, width: int) -> Iterator[rich.table.Table]:
+    """Columns that do not fit go on in another table, led by the first column again, so no word is cut."""
+    rows = [[_text(cell.text, cell.tone) for cell in row] for row in block.cells[: block.terminal_rows]]
+    headers, numeric = [_text(name) for name in block.columns], block.numeric
+    spans = [_span(header, [row[i] for row in rows], width) for i, header in enumerate(headers)]
+    parts, hidden = _parts([least for least, _ in spans], width), len(block.rows) - len(rows)
+    for part in parts:
+        table = rich.table.Table(
+            title=Text(printable(block.title), "bold") if part is parts[0] else None,
+            title_justify="left",
+            caption=f"{hidden:,} more in --json and --report" if hidden and part is parts[-1] else None,
+            caption_justify="left",
+            box=rich.box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            padding=(0, 1, 0, 0),
+        )
+        for i, own in zip(part, _widths([spans[i] for i in part], width), strict=True):
+            table.add_column(
+                headers[i], justify="right" if numeric[i] else "left", overflow="fold", width=own
+            )
+        for row in rows:
+            table.add_row(*(row[i] for i in part))
+        yield table
+
+
+def _span(header: Text, cells: Sequence[Text], width: int) -> tuple[int, int]:
+    """The least and the most that a column takes. Headers and sentences may wrap; short values may not."""
+    most = max(text.cell_len for text in (header, *cells))
+    words = [cell_len(word) for text in (header, *cells) for word in text.plain.split()]
+    least = max([1, *words, *(min(cell.cell_len, UNBROKEN) for cell in cells)])
+    return min(least, max(1, (width - GAP) // 2)), max(1, most)
+
+
+def _parts(least: Sequence[int], width: int) -> list[list[int]]:
+    parts = [[0]]
+    for column in range(1, len(least)):
+        if len(parts[-1]) > 1 and sum(least[i] + GAP for i in parts[-1]) + least[column] > width:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
+
+
+def _widths(spans: Sequence[tuple[int, int]], width: int) -> list[int]:
+    """What is left over goes first to the columns that need least of it, and is shared among the rest."""
+    widths = [least for least, _ in spans]
+    spare = max(0, width - sum(widths) - GAP * (len(spans) - 1))
+    for done, i in enumerate(sorted(range(len(spans)), key=lambda i: spans[i][1] - spans[i][0])):
+        more = min(spans[i][1] - widths[i], spare // (len(spans) - done))
+        widths[i], spare = widths[i] + more, spare - more
+    return widths
