@@ -166,3 +166,8 @@ def test_short_and_stale_history_are_pointed_out():
         "only 30 h of history: a daily period needs two cycles to show",
         "the last 2 h have no load",
     )
+
+
+def test_a_history_that_is_mostly_gap_is_pointed_out():
+    load = np.r_[[5.0] * 12, [np.nan] * (10 * DAY // STEP - 24), [5.0] * 12]
+    assert forecast(load, 1).reasons == ("load is known for only 4 h of 10 d",)

@@ -46,7 +46,7 @@ class Auto(Forecaster):
         periods = find_periods(usual[first : last + 1], step)
         series, unit = as_series(usual[first : last + 1], step, local[first:], periods)
         result = _weighed(series, len(load) - first, levels) * unit
-        reasons = _cautions((last + 1 - first) * step, np.argmax(~np.isnan(load[::-1])) * step, step)
+        reasons = _cautions(load[first:], step)
         if holiday[-steps:].any() and usual is not load:
             result, how = _on_holidays(result, levels, load, local, holiday)
             dates = ", ".join(str(as_date(day)) for day in np.unique(days[-steps:][holiday[-steps:]]))
@@ -74,10 +74,15 @@ def _on_holidays(
     return result, "follows Sundays for want of a past holiday, and upper quantiles allow for a working day"
 
 
-def _cautions(span: float, stale: float, step: float) -> list[str]:
-    cautions = []
+def _cautions(load: Floats, step: float) -> list[str]:
+    """`load` begins with a known row."""
+    known, cautions = np.flatnonzero(~np.isnan(load)), []
+    span, measured = (int(known[-1]) + 1) * step, len(known) * step
+    stale = len(load) * step - span
     if span < 2 * DAY:
         cautions.append(f"only {format_duration(span)} of history: a daily period needs two cycles to show")
+    if measured < span / 2:
+        cautions.append(f"load is known for only {format_duration(measured)} of {format_duration(span)}")
     if stale > 3 * step:
         cautions.append(f"the last {format_duration(stale)} have no load")
     return cautions
