@@ -140,3 +140,23 @@ def test_the_report_draws_usage_against_old_and_new_requests(foresail, fleet, op
     page.get_by_text("<b>roomy", exact=True).first.click()
     page.wait_for_selector(".legendtext")
     assert {"usage", "old request", "new request"} <= set(page.locator(".legendtext").all_text_contents())
+
+
+@pytest.mark.parametrize("command", [["rightsize"], ["plan"], ["pack", "--usage"]])
+def test_a_real_cluster_is_not_patched_from_the_generated_sample(foresail, command):
+    run = foresail(*command, "--cluster", manifests(workload(container())), "--patch", "out")
+    assert (run.code, run.out) == (2, "")
+    assert "--cluster holds no history" in run.err
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("width", [60, 80, 120])
+def test_a_narrow_terminal_cuts_no_name_and_no_size(foresail, tmp_path, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setattr("foresail.report.terminal.PIPE_WIDTH", width)
+    sizes = {"cpu_request": 1, "cpu_limit": 2, "memory_request": 2**31, "memory_limit": 2**32}
+    rows = save(tmp_path / "web.parquet", usage("recommendation-service", days=2, cpu=0.2, noise=0, **sizes))
+    table = foresail("rightsize", rows).out.partition("Recommended sizes")[2].partition("Why")[0]
+    assert max(map(len, table.splitlines())) <= width
+    assert table.count("recommendation-service") == table.count("workload")
+    assert all(text in table for text in ("over-provisioned", "1 → 230m", "2 → 460m", "4Gi", "freed"))

@@ -182,3 +182,19 @@ def test_r7_a_restarted_controller_keeps_the_request(policy):
 def test_r7_a_workload_that_the_history_lacks_keeps_its_size():
     result = advice(usage("other"), workload(container(requests={"memory": "2Gi"})))
     assert (result.status, size_of(result, "memory").request) == ("insufficient data", 2 * GIB)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_r7_usage_that_reads_zero_throughout_keeps_the_requests(policy):
+    rows = usage(days=3, cpu=0, memory=0, cpu_request=1, memory_request=2 * GIB)
+    result = advice(rows, policy=policy)
+    assert (result.status, result.changed) == ("insufficient data", False)
+    assert "reads 0 throughout" in why(size_of(result, "memory"))
+    live = Sizer(Context(SizeSettings(policy=policy), 0.01, 300), guarded=True).replay(rows)
+    assert (set(live.cpu), set(live.memory)) == ({1}, {2 * GIB})
+
+
+@pytest.mark.parametrize(("cpu", "memory", "cut"), [(0, 400 * MIB, {"cpu", "memory"}), (0.2, 0, {"cpu"})])
+def test_r7_only_memory_cannot_be_zero(cpu, memory, cut):
+    result = advice(usage(days=3, cpu=cpu, memory=memory, cpu_request=1, memory_request=2 * GIB))
+    assert {resource for _, resource, size in result.each() if size.changed} == cut

@@ -21,7 +21,7 @@ from foresail.place.usage_grid import STEP, STEPS_A_DAY, Usage, align
 from foresail.place.usage_rules import Safety, Server, Trial, trial
 from foresail.settings import Settings
 from foresail.simulate.contention import AffinityReplay, Contention, replay_affinity
-from foresail.sources.opening import SourceLike, open_source
+from foresail.sources.opening import SourceLike, open_source, require_history
 from foresail.sources.servers import in_real_units, parse_server
 
 MOST_PODS, MOST_SPARE = 200_000, 1000
@@ -89,6 +89,7 @@ def pack_usage(
     if not 0 <= spare <= MOST_SPARE:
         raise InputError(f"--spare is {spare}. Give a number from 0 to {MOST_SPARE:,}.")
     opened = open_source(source)
+    require_history(opened, cluster)
     usage = align(opened.read(("cpu", "memory"), (*OPTIONAL, "network") if affinity else OPTIONAL))
     if not usage.names:
         raise InputError(f"{opened.title} has no workload with both CPU and memory. Check those columns.")

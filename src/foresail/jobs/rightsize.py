@@ -23,7 +23,7 @@ from foresail.size.recommendation import Recommendation
 from foresail.size.sizer import RESOURCES
 from foresail.size.usage import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from foresail.sources.cluster.files import read_cluster
-from foresail.sources.opening import SourceLike, open_source
+from foresail.sources.opening import SourceLike, open_source, require_history
 from foresail.sources.source import MissingColumnError, Source
 
 BYTES_A_CORE = 8 * GIB
@@ -94,6 +94,7 @@ def rightsize(
     settings = (settings or Settings()).override(risk=risk, size=size)
     given = as_cluster(cluster)
     opened = open_source(source)
+    require_history(opened, given)
     histories = _read(opened)
     known = _joined(given, getattr(opened, "cluster", None))
     wanted = Wanted(compare, each is not None, resizes, in_place=known.platform != "swarm")

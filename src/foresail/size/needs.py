@@ -106,6 +106,9 @@ def _too_little(usage: Usage, column: str, settings: SizeSettings, batch: bool) 
     measured = samples * usage.history.step
     if not samples:
         return "no usage was recorded"
+    # An idle process may use no CPU, but it always holds memory.
+    if column != "disk" and usage.peak(column) == 0 and usage.peak(MEMORY) == 0:
+        return "usage reads 0 throughout, so it did not run or was not measured"
     if samples < LEAST_SAMPLES:
         return f"it takes {LEAST_SAMPLES} samples, and there {'is 1' if samples == 1 else f'are {samples}'}"
     if measured >= settings.min_history:

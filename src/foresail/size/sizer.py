@@ -111,6 +111,7 @@ class Sizer:
             *rules,
             block.times,
             block[resource],
+            block[MEMORY],
             column(block, f"{resource}_request"),
             floors,
             requests,
@@ -135,6 +136,7 @@ def _guard(
     floor_lasts: float,
     times: Floats,
     usage: Floats,
+    memory: Floats,
     present: Floats,
     floors: Floats,
     requests: Floats,
@@ -143,7 +145,9 @@ def _guard(
     for row in range(len(usage)):
         if present[row] > 0:
             state[PRESENT] = present[row]
-        if not math.isnan(usage[row]):
+        # What has never held any memory has not run, or is not being measured.
+        absent = not state[MEASURED] and state[PRESENT] > 0 and usage[row] == 0 and memory[row] == 0
+        if not (math.isnan(usage[row]) or absent):
             if not state[MEASURED]:
                 state[FIRST_SAMPLE] = times[row]
             state[MEASURED] += step

@@ -55,7 +55,9 @@ def _from_documents(path: Path, documents: list[Any]) -> pl.DataFrame:
     items = [item for one in documents for item in (one if isinstance(one, list) else [one])]
     first = items[0] if items and isinstance(items[0], dict) else {}
     if first.keys() & {"apiVersion", "Spec", "services"}:
-        raise InputError(f"{path} describes a cluster and holds no history. Give it to `foresail pack`.")
+        raise InputError(
+            f"{path} describes a cluster and holds no history. Give it to `foresail pack`, or as --cluster."
+        )
     if first.get("status") == "error":
         raise InputError(f"{path} holds an error from Prometheus: {first.get('error')}. Run the query again.")
     try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foresail.model.cluster import Cluster
+from foresail.model.errors import InputError
 from foresail.model.history import Histories, History
 from foresail.sources.files import HistoryFile
 from foresail.sources.present import workload_labels
@@ -27,6 +28,12 @@ def open_source(source: SourceLike) -> Source:
     if isinstance(source, (str, Path)):
         return HistoryFile(Path(source))
     return InMemory(source) if isinstance(source, list) else source
+
+
+def require_history(source: Source, cluster: Cluster | None) -> None:
+    """Advice for a real cluster must not rest on the generated sample."""
+    if cluster is not None and source.title == Sample.title:
+        raise InputError("--cluster holds no history of usage. Also name a file, or add --prometheus URL.")
 
 
 @dataclass(frozen=True)
