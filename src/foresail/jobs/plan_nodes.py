@@ -81,7 +81,8 @@ def plan_nodes(
 
     repacked = packer({})(max(_heaviest([one.today for one in workloads], sizes))[1])
     pack = packer({one.advice.workload.id: one.advice.requests for one in workloads if one.advice.changed})
-    hours = _fewer(_heaviest([one.planned for one in workloads], sizes), len(cluster.pods))
+    present = max(len(cluster.pods), sum(workload.replicas for workload in cluster.workloads))
+    hours = _fewer(_heaviest([one.planned for one in workloads], sizes), present)
     needs = {counts: pack(counts) for counts in dict.fromkeys(hours)}
     peak = max(needs.values(), key=lambda need: (len(need.unplaced), need.needed))
     through = [fleet(needs[counts].plan.remaining) for counts in hours]
@@ -115,10 +116,10 @@ def _heaviest(setups: Sequence[Setup], sizes: Sequence[Resources]) -> list[tuple
     ]
 
 
-def _fewer(hours: Sequence[tuple[float, tuple[int, ...]]], running: int) -> list[tuple[int, ...]]:
+def _fewer(hours: Sequence[tuple[float, tuple[int, ...]]], present: int) -> list[tuple[int, ...]]:
     """The counts to pack for each hour. In a large cluster, hours of like fill share the heaviest's."""
     ranked = sorted(set(hours), reverse=True)
-    packings = max(3, PODS_TO_PACK // max(1, running, sum(ranked[0][1])))
+    packings = max(3, PODS_TO_PACK // max(1, present, sum(ranked[0][1])))
     width = math.ceil(len(ranked) / packings)
     return [ranked[ranked.index(hour) // width * width][1] for hour in hours]
 

@@ -254,14 +254,9 @@ def _curves(
         HPA: {f"target {one.target:.0%}": judge(tuner.run(one)) for one in plain},
         TUNED: {str(tuned.tuning): tuned.outcome for tuned in map(tuner.tune, risks)},
     }
-
-    def at(name: str, risk: float) -> Outcome:
-        if risk == settings.risk:
-            return result.outcomes[name]
-        changed = settings.model_copy(update={"risk": risk})
-        return judge(run_policy(name, timeline.history, changed, request.guards)[0].replicas)
-
     for name in result.outcomes.keys() - STEERED.keys():
         if find_policy(name).aims_at_risk:
-            curves[name] = {f"risk {100 * risk:.2g}%": at(name, risk) for risk in risks}
+            decider = Decider(settings, result.step, name, guarded=request.guards or None)
+            runs = zip(risks, decider.replay_at(timeline.history, risks), strict=True)
+            curves[name] = {f"risk {100 * risk:.2g}%": judge(run.replicas) for risk, run in runs}
     return curves

@@ -78,7 +78,10 @@ class Policy(ABC):
     guarded: ClassVar[bool] = True
     """False for a published baseline, which a comparison holds to its own rules and the bounds alone."""
     aims_at_risk: ClassVar[bool] = False
-    """Whether `context.risk` changes its decisions, so that a report can draw its cost against risk."""
+    """Whether `context.risk` changes its decisions, so that a report can draw its cost against risk.
+
+    Such a policy follows the load alone, and its `prepare` does not depend on the risk.
+    """
 
     def __init__(self, context: Context) -> None:
         self.context = context

@@ -1,6 +1,7 @@
 """One workload's replica decisions: `(state, rows) -> (state, decisions)`."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,6 +81,11 @@ class Scaler:
     def replay(self, history: History) -> Decisions:
         return self._run(self.start(), history)
 
+    def replay_each(self, history: History, scalers: Iterable["Scaler"]) -> list[Decisions]:
+        """The replays of scalers that differ from this one only in risk, which share its forecasts."""
+        prepared = self._prepare(self.start(), history)
+        return [scaler._drive(scaler.start(), *prepared) for scaler in scalers]
+
     def observe(self, block: History) -> Floats:
         """The block as `drive` takes it. Nothing but a sound number gets through."""
         observed = np.full((len(block), len(drive.OBSERVED)), np.nan)
@@ -95,10 +101,15 @@ class Scaler:
         return drive.Machine(self._rules, watch, state["coming"], self.policy.constants, state["memory"])
 
     def _run(self, state: State, block: History) -> Decisions:
+        state["next"][0] = block.start + block.span
+        return self._drive(state, *self._prepare(state, block))
+
+    def _prepare(self, state: State, block: History) -> tuple[Floats, Floats, Floats]:
         observed = self.observe(block)
         demand = observed[:, drive.DEMAND].copy()
-        inputs = np.ascontiguousarray(self.policy.prepare(state, block, demand), np.float64)
+        return observed, demand, np.ascontiguousarray(self.policy.prepare(state, block, demand), np.float64)
+
+    def _drive(self, state: State, observed: Floats, demand: Floats, inputs: Floats) -> Decisions:
         trail = np.zeros((len(demand), drive.TRAIL))
         drive.driver(self.policy.propose)(self.machine(state), observed, inputs, trail, 0, len(demand))
-        state["next"][0] = block.start + block.span
         return Decisions(self.policy, demand, trail)
