@@ -11,8 +11,10 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
+
+import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -21,11 +23,18 @@ from live.lab.controllers import Process, Room, install, pod_spec
 
 from foresail.control.http import Response, Server
 from foresail.control.journal import decide, decider_for
+from foresail.control.store import Store
+from foresail.control.tools import Options
+from foresail.model.history import History
+from foresail.model.units import DAY, MIB
+from foresail.platforms.kubernetes.api import Api
+from foresail.platforms.kubernetes.assembly import kubernetes_controller
+from foresail.platforms.kubernetes.lease import Scope
 from foresail.sources.sample import SERVICES, generate
 
 STEP, STEPS = 20, 7
 PODS, PODS_ON_A_NODE, IN_A_NAMESPACE = 2, 100, 100
-MIB = 2**20
+CORES = 0.02
 
 
 def core(workloads):
@@ -47,7 +56,7 @@ def core(workloads):
     print(f"State: {sum(values.nbytes for values in states[0].values()) / 1000:.0f} KB each")
 
 
-def fleet(workloads, queries):
+def fleet(workloads, queries, cold):
     places = [(f"team-{n // IN_A_NAMESPACE}", f"app{n}") for n in range(workloads)]
     with ExitStack() as stack:
         lab = stack.enter_context(services.Lab())
@@ -58,12 +67,40 @@ def fleet(workloads, queries):
         populate(rooms, places, queries)
         exporter = stack.enter_context(Server("127.0.0.1:0", {"GET /metrics": lambda _: cadvisor(places)}))
         url = services.prometheus(lab, targets=[exporter.address], every="15s")
+        state = lab.state / "state"
         options = "--write", "--prometheus", url, "--step", STEP, "--rate-window", 3 * STEP
-        controller = stack.enter_context(Process(cluster.kubeconfig, lab.state / "controller", *options))
+        if not cold:
+            fill_cache(cluster, state)
+        controller = stack.enter_context(
+            Process(cluster.kubeconfig, lab.state / "run", *options, state=state)
+        )
         began = time.monotonic()
         services.eventually(lambda: is_settled(controller, cluster), 1200, every=STEP)
         print(f"{workloads:,} workloads warm and published after {time.monotonic() - began:.0f} s")
         measure(controller, cluster)
+
+
+class SteadyDay:
+    """Generated history, and no samples."""
+
+    def probes(self, workloads, now):
+        return ()
+
+    def history(self, workload, start, end, step):
+        return History(workload.name, end - DAY, step, {"load": np.full(round(DAY / step), PODS * CORES)})
+
+
+def fill_cache(cluster, folder):
+    """What a controller that has run before leaves behind."""
+    with (
+        Api(cluster.kubeconfig) as api,
+        closing(Store(folder)) as store,
+        kubernetes_controller(api, Scope(), "default/foresail", store, Options(step=STEP), SteadyDay()) as made,
+    ):
+        controller, now = made[0], time.time() // STEP * STEP
+        for ago in (3, 2, 1):
+            services.eventually(lambda ago=ago: controller.step(now - ago * STEP), 600, every=1)
+            controller.settle()
 
 
 def populate(rooms, places, queries):
@@ -107,11 +144,11 @@ def pods_of(name):
 
 
 def cadvisor(places):
-    """Generated: every pod uses a steady 20m."""
+    """Generated: every pod uses the same CPU, all the time."""
     now = time.time()
     lines = (
         f'container_cpu_usage_seconds_total{{namespace="{namespace}",pod="{pod}",app="{name}",'
-        f'container="app",image="x"}} {0.02 * now:.4f} {1000 * now:.0f}\n'
+        f'container="app",image="x"}} {CORES * now:.4f} {1000 * now:.0f}\n'
         for namespace, name in places
         for pod in pods_of(name)
     )
@@ -164,8 +201,9 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=("core", "fleet"))
     parser.add_argument("--workloads", type=int)
     parser.add_argument("--queries", action="store_true", help="give each workload a query of its own")
+    parser.add_argument("--cold", action="store_true", help="start without a cache, from Prometheus")
     arguments = parser.parse_args()
     if arguments.part == "core":
         core(arguments.workloads or 5000)
     else:
-        fleet(arguments.workloads or 2000, arguments.queries)
+        fleet(arguments.workloads or 2000, arguments.queries, arguments.cold)

@@ -57,17 +57,19 @@ class Footing:
 
 
 @functools.lru_cache(maxsize=512)
-def _shared_decider(settings: str, step: float) -> Decider:
-    """Its first decision may compile or load a model, which must not happen during a step."""
+def _shared(settings: str, step: float) -> tuple[Decider, State]:
+    """A decider and its cold state, which no step changes in place."""
     decider = decider_for(json.loads(settings), step)
-    decide(decider, decider.start(), 0.0, {"load": 1.0, "capacity": 1.0})
-    return decider
+    cold = decider.start()
+    # The first decision may compile or load a model, which must not happen during a step.
+    decide(decider, cold, 0.0, {"load": 1.0, "capacity": 1.0})
+    return decider, cold
 
 
 def resume(name: str, recipe: Recipe, tools: Tools, now: float, *, cached: bool) -> Footing:
     """The state in which the last process ended, if the journal still gives it. Else a cold one."""
     step, journal = tools.options.step, tools.store.journal
-    decider = _shared_decider(json.dumps(recipe.settings, sort_keys=True), step)
+    decider, cold = _shared(json.dumps(recipe.settings, sort_keys=True), step)
     try:
         last = next(journal.checkpoints(name), None) if cached else None
         made_for = last and (last.version, last.step, Recipe(last.settings, last.series))
@@ -77,7 +79,7 @@ def resume(name: str, recipe: Recipe, tools: Tools, now: float, *, cached: bool)
                 return Footing(decider, state, last.time, last.warm, last.learned)
     except Exception as error:  # whatever is wrong with a cache, history can replace it
         log("The cache is not used", logging.WARNING, error, workload=name)
-    return Footing(decider, decider.start(), now)
+    return Footing(decider, cold, now)
 
 
 def warm_up(workload: Workload, recipe: Recipe, footing: Footing, tools: Tools, end: float) -> Footing:
