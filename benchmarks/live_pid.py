@@ -1,8 +1,8 @@
 """`pid` on real pods: a CPU-starved service, the agent's eBPF probe, and `foresail run --agents`.
 
-Usage: live_pid.py [--seed 1] [--target 15ms] [--rounds 9] [--retry 20m]     (needs tests/live/lab/install.sh)
+Usage: live_pid.py [--seed 1] [--target 15ms] [--rounds 7] [--retry 20m]     (needs tests/live/lab/install.sh)
 
-It takes seven minutes. Time is compressed threefold, and every other setting of `pid` is its default.
+It takes six minutes. Time is compressed threefold, and every other setting of `pid` is its default.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def report(entries, times, seconds, target):
             f"| {one.time - times[0]:.0f} | {one.row.get('load', math.nan):.2f} | {one.row['current']:.0f} "
             f"| {1000 * one.row['run_queue']:.1f} ms | {band} | {1000 * p99:,.0f} ms | {one.replicas} |"
         )
-    moves = [move for one in entries if (move := np.sign(one.replicas - one.row["current"]))]
+    moves = list(filter(None, np.sign(np.diff([one.row["current"] for one in entries]))))
     print(f"\nChanges: {len(moves)}. Reversals: {sum(a != b for a, b in pairwise(moves))}.")
 
 
@@ -100,7 +100,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--target", type=parse_duration, default="15ms")
-    parser.add_argument("--rounds", type=int, default=9, help="at each load")
+    parser.add_argument("--rounds", type=int, default=7, help="at each load")
     parser.add_argument("--retry", default="20m", help="0 gives the published controller")
     asked = parser.parse_args()
     report(*run(asked.seed, asked.target, asked.rounds, asked.retry), asked.target)

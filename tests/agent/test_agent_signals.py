@@ -86,6 +86,13 @@ def test_a_replica_that_is_starting_does_not_call_for_the_next(fleet):
     assert (sample.value < 0.002, sample.partial) == (True, False)
 
 
+def test_a_container_first_seen_counts_in_the_load_only_if_it_has_just_started(fleet):
+    signals, one, two = fleet
+    one.says(container("a", 1), container("new", 2), container("old", 5000)), two.says()
+    replicas = [pod("a"), pod("new", born=NOW - 5), pod("old")]
+    assert read(signals, replace(WEB, replicas=replicas))["load"].value == {"a": 0.1, "new": 0.2}
+
+
 def test_an_idle_sidecar_does_not_dilute_a_replicas_latency(fleet):
     signals, one, _ = fleet
     for seconds in (0, 10):

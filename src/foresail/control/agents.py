@@ -39,6 +39,8 @@ class _Change(NamedTuple):
     cores: float | None = None
     run_queue: float | None = None
     throttled: float | None = None
+    cores_if_new: float | None = None
+    """For one that the earlier reading lacks: all that it has ever used, spread over the time between."""
 
 
 class AgentSignals:
@@ -89,7 +91,10 @@ class AgentSignals:
         for workload in workloads:
             cores = {}
             for replica in workload.replicas:
-                used = [changes[one].cores for one in containers(workload, replica)]
+                # Without those that have just started, the load would seem to dip after each addition.
+                new = now - replica.started <= self._step
+                own = [changes[one] for one in containers(workload, replica)]
+                used = [one.cores_if_new if new and one.cores is None else one.cores for one in own]
                 if used and None not in used:
                     cores[replica.name] = sum(filter(None, used), 0.0)
             yield from (Sample(workload.name, name, cores, self._step) for name in self._cpu_feeds(workload))
@@ -171,6 +176,8 @@ def _changes(earlier: NodeUsage | None, later: NodeUsage, step: float) -> dict[I
             changes[new.identity] = _Change(
                 _cores(old, new, seconds), _run_queue(old, new), _throttled(old, new)
             )
+        elif new.cpu_seconds is not None:
+            changes[new.identity] = _Change(cores_if_new=new.cpu_seconds / seconds)
     return changes
 
 
