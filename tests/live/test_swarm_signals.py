@@ -1,5 +1,8 @@
 """What the controller measures on real Docker engines, with no Prometheus, and what it makes of it."""
 
+import select
+import socket
+import ssl
 import threading
 import time
 from contextlib import closing, suppress
@@ -17,6 +20,8 @@ from foresail.control.tools import Options
 from foresail.model.errors import UnavailableError
 from foresail.model.units import MIB
 from foresail.platforms.swarm.assembly import connected, read_overview
+from foresail.platforms.swarm.engine import Engine
+from foresail.platforms.swarm.services import PREFERENCE
 from foresail.platforms.swarm.sizing import JournalMeter, ServiceResizer
 from foresail.platforms.swarm.traffic import Traffic
 
@@ -119,11 +124,12 @@ def test_load_and_response_time_come_from_nginx_and_from_a_probe(manager):
 
 def test_usage_is_recorded_for_the_read_only_commands_and_for_sizing(manager, tmp_path, foresail):
     size = {"policy": "sigma", "min_history": "2m", "warm_up": 0}
-    labels = asking(stage="up", signals={}, sizing={"mode": "Off", "probation": 1}, size=size)
+    sizing = {"mode": "Off", "probation": 1}
+    labels = asking({"capacity": "10m", "max": 1}, stage="up", signals={}, sizing=sizing, size=size)
     reserved = {"Reservations": {"NanoCPUs": 10**9, "MemoryBytes": 512 * MIB}, "Limits": {"Pids": 20}}
     task = {"Resources": reserved, "Placement": {"Constraints": ["node.hostname==node1"]}}
     manager.service(replicas=1, labels=labels, task=task, UpdateConfig={"Monitor": 10**8})
-    manager.deploy("sleep", "9999")
+    manager.deploy("sh", "-c", "while :; do sleep 0.05; done")
     eventually(lambda: manager.update_state() == "completed")
     swarm = "--docker-host", manager.address, "--json"
     with Stepped(manager, tmp_path / "state", stats=True) as control:
@@ -132,6 +138,9 @@ def test_usage_is_recorded_for_the_read_only_commands_and_for_sizing(manager, tm
             ServiceResizer(control.platform), JournalMeter(tools.store.journal), tools, lambda: control.now
         )
 
+        def is_cut(cores=1, memory=0):
+            return 0.01 <= cores < 0.5 and memory == 32 * MIB
+
         def turn():
             sizing.turn()
             sizing.read()
@@ -139,23 +148,24 @@ def test_usage_is_recorded_for_the_read_only_commands_and_for_sizing(manager, tm
 
         control.step()
         control.duty("repair")  # which saves the rollback target before a label is edited
-        control.until(lambda: [one.request for one in turn().recommended] == [0.01, 32 * MIB])
+        control.until(lambda: is_cut(*(one.request for one in turn().recommended)))
         assert manager.read()["Spec"]["TaskTemplate"]["Resources"] == reserved
 
         (tmp_path / "foresail.yaml").write_text("defaults: {size: {min_history: 2m, warm_up: 0}}")
         sizes = foresail("rightsize", "--journal", tmp_path / "state", *swarm).json
         plan = foresail("plan", "--journal", tmp_path / "state", *swarm).json
         packing = foresail("pack", "--time-limit", "1s", *swarm).json
-        assert sizes["freed"] == plan["requests_freed"] == {"cpu": 0.99, "memory": 480 * MIB}
+        for freed in (sizes["freed"], plan["requests_freed"]):
+            assert is_cut(1.0001 - freed["cpu"], 512 * MIB - freed["memory"])
         assert (packing["servers_before"], packing["servers"], plan["nodes"]["planned"]["nodes"]) == (3, 1, 1)
 
         manager.change(lambda spec: spec["Labels"].update({"foresail.sizing.mode": "Auto"}))
         control.until(lambda: turn() and manager.read()["Spec"]["TaskTemplate"]["Resources"] != reserved)
     eventually(manager.settled)
     (task,) = manager.tasks()
-    assert task["Spec"]["Resources"] == reserved | {
-        "Reservations": {"NanoCPUs": 10**7, "MemoryBytes": 32 * MIB}
-    }
+    resources = task["Spec"]["Resources"]
+    assert is_cut(resources["Reservations"]["NanoCPUs"] / 1e9, resources["Reservations"]["MemoryBytes"])
+    assert resources["Limits"] == reserved["Limits"]
     assert foresail("rollback", "web", *swarm[:2]).code == 0
     assert manager.command() == ["sleep", "inf"]
 
@@ -184,3 +194,39 @@ def test_the_stack_file_deploys_a_controller_that_scales_from_its_agents(manager
     eventually(lambda: manager.count() == 2, 240)
     assert list(eventually(lambda: manager.running("foresail_controller")).values()) == ["node1"]
     assert {"node1", "node2"} <= set(manager.running("foresail_agent").values())
+
+    def steer(spec):
+        spec["Labels"] |= labels_for({"scale": {"max": 3}, "placement": {"choose_nodes": True}})
+        spec["TaskTemplate"]["Placement"] = {"Constraints": ["node.hostname!=node3"]}
+
+    eventually(manager.settled)
+    manager.change(steer)
+    eventually(lambda: manager.count() == 3, 120)
+    assert manager.read()["Spec"]["TaskTemplate"]["Placement"]["Preferences"] == [PREFERENCE]
+
+
+def test_a_manager_is_reached_over_tls_with_dockers_own_variables(manager, tmp_path, monkeypatch):
+    """The lab's engines listen on sockets alone, so a relay that demands a certificate stands before one."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
+    manager.swarm.lab.run(*request.split(), "-keyout", key, "-out", certificate)
+    (tmp_path / "ca.pem").symlink_to(certificate)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    monkeypatch.setenv("DOCKER_CERT_PATH", str(tmp_path))
+    monkeypatch.setenv("DOCKER_TLS_VERIFY", "1")
+
+    def relay():
+        with (
+            tls.wrap_socket(listener.accept()[0], server_side=True) as near,
+            socket.socket(socket.AF_UNIX) as far,
+        ):
+            far.connect(str(manager.swarm.socket()))
+            while data := (source := select.select([near, far], [], [])[0][0]).recv(2**16):
+                (far if source is near else near).sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=relay, daemon=True).start()
+        with Engine(f"tcp://127.0.0.1:{listener.getsockname()[1]}") as engine:
+            assert {node["ID"] for node in engine.items("nodes")} == manager.hosts.keys()

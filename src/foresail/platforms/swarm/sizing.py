@@ -56,7 +56,10 @@ class ServiceResizer:
             for one in step.sizes:
                 field, factor = _FIELDS[one.resource]
                 for side, amount in (("Reservations", one.request), ("Limits", one.limit)):
-                    resources.setdefault(side, {})[field] = round(amount * factor)
+                    # The engine leaves zeros out, and the saved rollback target must match what it keeps.
+                    resources.get(side, {}).pop(field, None)
+                    if amount:
+                        resources.setdefault(side, {})[field] = round(amount * factor)
             return spec
 
         self.platform.write(subject.revision, change)
