@@ -25,7 +25,8 @@ FORESAIL = "localhost/foresail:1"
 def program_image(lab, program):
     """`localhost/NAME:1`, which runs this program."""
     path = Path(shutil.which(program, path=lab.environment["PATH"]))
-    files = {f"/bin/{path.name}": path, **_libraries(path)}
+    # A position-independent program needs the loader, even where ldd calls it static. The shell's brings it.
+    files = {f"/bin/{path.name}": path, **_libraries(path, "/bin/sh")}
     return _pack(lab, f"localhost/{path.name}:1", files, {"Entrypoint": [path.name], "Env": ["PATH=/bin"]})
 
 
