@@ -18,10 +18,9 @@ def _installed(kubernetes):
 
 
 @pytest.fixture
-def room(kubernetes, namespace):
-    with controllers.Room(kubernetes, namespace) as room:
-        yield room
-    kubernetes.kubectl("delete", "mutatingwebhookconfiguration", namespace, "--ignore-not-found")
+def room(room):
+    yield room
+    room.cluster.kubectl("delete", "mutatingwebhookconfiguration", room.namespace, "--ignore-not-found")
 
 
 @pytest.fixture
@@ -62,8 +61,9 @@ def test_r7_new_pods_get_fresh_sizes_then_stored_ones_and_else_their_own(room, s
     # Within this process, the API server's open connection would outlive the controller.
     room.cluster.apply(webhook(room.cluster, room.namespace, f"127.0.0.1:{free_ports()}"))
     eventually(lambda: add_pod(room) == DECLARED)
-    with start():
+    with start() as running:
         says(room, "InsufficientData")
+        running.pass_steps(2)
         assert add_pod(room) == GROWN
 
 

@@ -112,7 +112,7 @@ class Sizing:
     def _read(self, subjects: list[Subject], start: float, end: float) -> None:
         left, step = {one.workload.id: one for one in subjects}, self._tools.options.step
         try:
-            if not self._meter:
+            if self._meter is None:
                 raise UnavailableError("it takes the controller's --prometheus.")
             histories = self._meter.usage([one.workload.ref for one in subjects], start, end, step)
             for name, group in itertools.groupby(histories, lambda history: history.name):

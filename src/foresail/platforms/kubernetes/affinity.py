@@ -62,8 +62,10 @@ class Matchmaker:
         platform, now = self._inventory.platform, self._clock()
         if not platform.role.leading or now < self._due:
             return
-        platform.check()
         governors = [one for one in self._inventory.governors() if not one.problem]
+        if not any(one.spec.placement.affinity or one.affinity for one in governors):
+            return
+        platform.check()
         asking = [one for one in governors if one.spec.placement.affinity]
         workloads = {workload.id: workload for workload in self._workloads(asking)}
         ties = self._revise(asking, workloads, now) if len(workloads) > 1 else {}
@@ -105,7 +107,7 @@ class Matchmaker:
 
     def _usage(self, workloads: list[Workload], now: float) -> dict[str, Floats]:
         """By resource: workloads × points, summed over pods."""
-        if not self._meter:
+        if self._meter is None:
             raise UnavailableError("placement.affinity needs the controller's --prometheus.")
         end, points = (now // self._step - 1) * self._step, SETTINGS.window
         start, rows = end - points * self._step, {one.id: row for row, one in enumerate(workloads)}
