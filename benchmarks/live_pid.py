@@ -27,7 +27,7 @@ STEP, BAND = 20, 0.2
 LIMIT, COST, WORKERS = 0.06, 0.002, 8
 """A pod's cores, a request's CPU seconds, and the requests that a pod takes at once."""
 LOADS = 0.36, 0.42
-"""In cores, one after the other. At the first the band lies between two counts, and at the second not."""
+"""In cores, one after the other. At the first, the band lies nearly between two counts."""
 FIRST, MOST = 8, 20
 
 
