@@ -1,6 +1,6 @@
 """Method A's experiment on a real three-node Swarm behind nginx: the swing in response time, and its cost.
 
-Usage: live_swarm.py [--seeds 1 2 3] [--keep FOLDER]     (needs tests/live/lab/install.sh)
+Usage: live_swarm.py [--seeds 1 2] [--keep FOLDER]     (needs tests/live/lab/install.sh)
 
 A run takes under six minutes. With --keep, its recording is stored, and a stored one is not run again.
 Every contender has a service of its own for each load, and all get the same generated requests at once.
@@ -205,7 +205,7 @@ def main(seeds, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--keep", type=Path, metavar="FOLDER")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

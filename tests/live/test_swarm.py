@@ -1,5 +1,6 @@
 """The controller's writes, against three real Docker engines."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -299,7 +300,7 @@ class TestHostChoice:
         return manager.spread()
 
     def test_tasks_come_to_the_most_headroom_and_go_from_the_least(self, manager, control):
-        manager.service(replicas=6, labels=asking(placement={"choose_nodes": True, "emptiest_first": True}))
+        manager.service(replicas=6, labels=asking(placement={"choose_nodes": True}))
         first, spec = manager.running(), manager.read()["Spec"]
         self.busy = {1: (0.1, 0.9, 0.1), 2: (0.4, 0.2, 0.1), 3: (0.1, 0.1, 0.6)}
         assert self.scale(manager, control, 8) == [2, 4, 2]
@@ -327,7 +328,7 @@ class TestHostChoice:
         assert self.scale(manager, control, 8) == [0, 4, 4]
 
     def test_the_next_leader_undoes_a_removal_that_was_cut_short(self, manager, control, start, monkeypatch):
-        manager.service(replicas=3, labels=asking(placement={"emptiest_first": True}))
+        manager.service(replicas=3, labels=asking(placement={"choose_nodes": True}))
         tasks, spec = manager.running(), manager.read()["Spec"]
         self.busy = {1: (0, 0, 0), 2: (0.5, 0.5, 0.5), 3: (0.1, 0.1, 0.1)}
         control.step()
@@ -343,3 +344,8 @@ class TestHostChoice:
         successor.duty("repair")
         assert manager.read()["Spec"] == spec
         eventually(manager.settled)
+
+
+def test_many_threads_share_one_client(manager):
+    with ThreadPoolExecutor(16) as threads:
+        assert set(threads.map(lambda _: len(manager.items("nodes")), range(300))) == {3}

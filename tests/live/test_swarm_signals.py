@@ -227,6 +227,7 @@ def test_a_manager_is_reached_over_tls_with_dockers_own_variables(manager, tmp_p
                 (far if source is near else near).sendall(data)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=relay, daemon=True).start()
+        for _ in ("the version", "the nodes"):
+            threading.Thread(target=relay, daemon=True).start()
         with Engine(f"tcp://127.0.0.1:{listener.getsockname()[1]}") as engine:
             assert {node["ID"] for node in engine.items("nodes")} == manager.hosts.keys()

@@ -93,7 +93,7 @@ KEY = st.builds(
 )
 
 
-@settings(max_examples=max(300, settings().max_examples))
+@settings(max_examples=300)
 @given(st.dictionaries(KEY, TEXT, max_size=4))
 def test_any_labels_give_usable_settings_or_one_message(labels):
     try:

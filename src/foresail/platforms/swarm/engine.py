@@ -136,7 +136,9 @@ def _client_for(address: str) -> httpx.Client:
             "That is not a Docker address. Write it like unix:///var/run/docker.sock or tcp://manager:2376. "
             "Over SSH, forward the socket with ssh -L."
         )
-    return httpx.Client(base_url=url, transport=transport, timeout=TIMEOUT, trust_env=False)
+    # With many threads, the pool can close a kept connection just as another thread starts to use it.
+    headers = {"Connection": "close"}
+    return httpx.Client(base_url=url, transport=transport, headers=headers, timeout=TIMEOUT, trust_env=False)
 
 
 def _is_host_and_port(place: str) -> bool:

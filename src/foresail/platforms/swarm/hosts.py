@@ -62,10 +62,10 @@ class Hosts:
 
     def steer(self, workload: Workload, count: int) -> int:
         """The count that was reached. Whatever cannot be steered is left to Swarm, and never held back."""
-        reached, growing, asked = workload.current, count > workload.current, workload.spec.placement
+        reached, growing = workload.current, count > workload.current
         # A task that waits for a node would be replaced by any change of placement, or removed first.
         steady = not workload.changing and [one.ready for one in workload.replicas] == [True] * reached
-        if not (steady and (asked.choose_nodes if growing else asked.emptiest_first)):
+        if not (steady and workload.spec.placement.choose_nodes):
             return reached
         view, move = self.platform.view, self._add if growing else self._remove
         shares = {node: np.array(one) for node, one in self.shares().items() if node in view.nodes}

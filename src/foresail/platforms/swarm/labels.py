@@ -37,8 +37,9 @@ def parse_labels(labels: Mapping[str, str]) -> Spec:
         raise InputError(
             "labels: Swarm cannot size new tasks alone. Set foresail.sizing.mode to Auto or Off."
         )
-    if spec.placement.affinity:
-        raise InputError(f"labels: Swarm has no affinity. Remove {PREFIX}placement.affinity.")
+    for name in ("affinity", "emptiest_first"):
+        if getattr(spec.placement, name):
+            raise InputError(f"labels: Swarm has no {name}. Remove {PREFIX}placement.{name}.")
     check_feeds(spec.signals)
     return spec
 
