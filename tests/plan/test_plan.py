@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from support import daily_load, history, save
 
 from foresail import api
 from foresail.jobs.plan_setup import by_hour
+from foresail.model.errors import InputError
 from foresail.report.plan_data import patches
 from foresail.sources.cluster.files import cluster_from
+from foresail.sources.source import InMemory
 
 
 def plan(histories, *objects, **options):
@@ -75,18 +78,102 @@ def test_what_is_not_safe_to_autoscale_keeps_its_count(rows, manifest, reason):
     assert reason in one.reason
 
 
-def test_an_hpas_bounds_and_a_disruption_budget_are_kept():
+def test_an_hpas_bounds_are_kept():
     rows, web = used("web", 20, peak=8), workload("web", 20)
     bounded = only([rows], web, hpa("web", 12, 25)).autoscaling
     assert (bounded.min, bounded.max) == (12, 25)
-    spec = {"minAvailable": 9, "selector": {"matchLabels": {"app": "web"}}}
-    budget = {
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": web["metadata"],
-        "spec": spec,
-    }
-    assert only([rows], web, budget).autoscaling.min == 10
+
+
+def budget(**spec):
+    spec["selector"] = {"matchLabels": {"app": "web"}}
+    metadata = {"name": "web", "namespace": "shop"}
+    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}
+
+
+@pytest.mark.parametrize(("available", "least"), [(9, 10), ("80%", 5), ("50%", 2), ("100%", 2)])
+def test_the_minimum_lets_a_node_be_drained_under_a_disruption_budget(available, least):
+    one = only([used("web", 20, peak=8)], workload("web", 20), budget(minAvailable=available))
+    assert one.autoscaling.min == least
+
+
+def test_a_rollout_does_not_show_that_a_single_replica_may_be_copied():
+    rows = used("web", 1, peak=1.5)
+    rows["replicas"][[100, 700]] = 2
+    assert "single replica" in only([rows], workload("web", 1)).reason
+
+
+def test_a_service_that_was_lately_replicated_keeps_two():
+    rows = used("web", 1, peak=1.5)
+    rows["replicas"][-200:] = 4
+    assert only([rows], workload("web", 4)).autoscaling.min == 2
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_peak_in_the_warm_up_has_its_nodes(kind):
+    rows = used("web", 20, peak=4)
+    rows["load"][200:230], rows["replicas"][200:230] = 28, 30
+    one = only([rows], workload("web", 20, kind=kind))
+    assert one.planned.hourly.max() >= 28
+
+
+def test_pods_added_since_the_history_take_room():
+    objects = workload("db", 12, kind="StatefulSet"), *(node(f"n{i}") for i in range(3))
+    result = plan([used("db", 4, peak=3.6)], *objects)
+    assert (result.workloads[0].planned.hourly.min(), result.nodes.removable) == (12, ())
+
+
+def test_recorded_counts_take_room_without_a_capacity():
+    rows = used("web", 3, peak=2, capacity=np.nan)
+    rows["replicas"][500:520] = 9
+    assert only([rows], workload("web", 3), hpa("web", 3, 9)).planned.hourly.max() == 9
+
+
+def test_a_pool_keeps_the_nodes_of_its_own_peak():
+    objects = []
+    for pool, count in (("day", 20), ("night", 12)):
+        objects += [workload(pool, count), *(node(f"{pool}-{i}") for i in range(count // 4))]
+        objects[-1 - count // 4]["spec"]["template"]["spec"]["nodeSelector"] = {"pool": pool}
+        for one in objects[-count // 4 :]:
+            one["metadata"]["labels"] = {"pool": pool}
+    night = used("night", 12, peak=6)
+    night = night.with_columns(**{name: np.roll(night[name], 72) for name in ("load", "cpu")})
+    result = plan([used("day", 20, peak=14), night], *objects)
+    kept = sum(name.startswith("night") for name in result.nodes.stays)
+    assert 4 * kept >= night["load"].max()
+
+
+def test_nodes_that_are_not_there_are_no_saving():
+    nodes = plan([used("web", 20, peak=8)], workload("web", 20), node("a"), node("b"), node_price=1).nodes
+    assert (nodes.present.nodes, nodes.today.nodes, nodes.planned.nodes, nodes.saving) == (2, 5, 3, 0)
+
+
+def test_a_manifest_that_two_namespaces_share_takes_room_for_both():
+    base = workload("db", 8, kind="StatefulSet")
+    del base["metadata"]["namespace"]
+    rows = [used("db", 8, peak=7, namespace=name) for name in ("staging", "prod")]
+    assert plan(rows, base, *(node(f"n{i}") for i in range(6))).nodes.planned.nodes == 4
+
+
+def test_manifests_do_not_hide_the_nodes_that_the_source_knows():
+    source = InMemory([used("web", 20, peak=8)])
+    cluster = cluster_from([node(f"n{i}") for i in range(6)], "the test")
+    known = SimpleNamespace(title="live", notes=[], read=source.read, cluster=cluster)
+    assert len(plan(known, workload("web", 20)).nodes.removable) == 3
+
+
+def test_bursts_of_a_pod_without_a_request_are_no_overload(tmp_path):
+    cpu = 0.02 * daily_load(7, step=STEP, peak=1, noise=0.5)
+    file = save(tmp_path / "in.parquet", history(step=STEP, cpu=cpu, memory=2**28, replicas=3))
+    unknown, declared = only(file), only(file, workload("web", 3))
+    assert (unknown.today.outcome, unknown.autoscaling, unknown.today.replicas) == (None, None, 3)
+    assert declared.today.outcome.overload == 0
+
+
+def test_load_without_a_capacity_names_the_flag(foresail, tmp_path):
+    file = save(tmp_path / "in.csv", history(step=STEP, load=daily_load(7, step=STEP)))
+    with pytest.raises(InputError, match="--capacity"):
+        plan(file)
+    assert foresail("plan", file, "--capacity", "2", "--json").json["workloads"][0]["autoscaling"]
 
 
 def test_only_nodes_that_can_go_are_priced():
@@ -117,8 +204,8 @@ def test_a_capacity_that_is_assumed_or_not_cpu_is_not_written():
 def test_nodes_are_there_a_boot_time_before_their_pods():
     rows = history(step=60, load=np.ones(7 * 1440))
     counts = np.where(abs(np.arange(len(rows)) % 1440 - 620) <= 10, 9.0, 2.0)
-    assert np.flatnonzero(by_hour(rows, counts, 1, 300)[3] == 9).tolist() == [10]
-    assert np.flatnonzero(by_hour(rows, counts, 1, 900)[3] == 9).tolist() == [9, 10]
+    assert np.flatnonzero(by_hour(rows, counts, 300)[3] == 9).tolist() == [10]
+    assert np.flatnonzero(by_hour(rows, counts, 900)[3] == 9).tolist() == [9, 10]
 
 
 def test_load_alone_plans_replicas_and_says_what_it_lacks(foresail, tmp_path):

@@ -24,6 +24,10 @@ Config = Annotated[
         metavar="FILE", help="Per-workload settings.", show_default="foresail.yaml, if there is one"
     ),
 ]
+Capacity = Annotated[
+    str | None,
+    typer.Option(metavar="LOAD", help="The load that one replica carries.", show_default="the source's"),
+]
 Risk = Annotated[
     str | None,
     typer.Option(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from foresail.cli.options import (
+    Capacity,
     ClusterFiles,
     Config,
     Json,
@@ -38,6 +39,7 @@ def plan(
             metavar="TIME", help="Time until a new replica serves.", show_default="as measured, or 5m"
         ),
     ] = None,
+    capacity: Capacity = None,
     server: Annotated[
         str | None,
         typer.Option(
@@ -83,6 +85,7 @@ def plan(
                 cluster=cluster,
                 risk=risk,
                 startup=startup,
+                capacity=capacity,
                 server=server,
                 node_price=node_price,
                 boot=boot,

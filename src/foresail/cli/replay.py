@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from foresail.cli.options import Config, Json, Report, Risk, Scheduler, load_settings, present, progress_bar
+from foresail.cli.options import (
+    Capacity,
+    Config,
+    Json,
+    Report,
+    Risk,
+    Scheduler,
+    load_settings,
+    present,
+    progress_bar,
+)
 from foresail.cli.source import SourceOptions, reads_history
 
 
@@ -24,10 +34,7 @@ def replay(
     ] = None,
     least: Annotated[int | None, typer.Option("--min", help="The fewest replicas.", show_default="1")] = None,
     most: Annotated[int | None, typer.Option("--max", help="The contracted maximum.")] = None,
-    capacity: Annotated[
-        str | None,
-        typer.Option(metavar="LOAD", help="The load that one replica carries.", show_default="the source's"),
-    ] = None,
+    capacity: Capacity = None,
     slo: Annotated[
         str | None,
         typer.Option(metavar="p99=300ms", help="The response time to keep. Capacity follows from it."),

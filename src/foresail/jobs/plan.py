@@ -6,9 +6,9 @@ from pathlib import Path
 
 from foresail.jobs.parallel import Progress, in_parallel
 from foresail.jobs.plan_nodes import NodePlan, plan_nodes
-from foresail.jobs.plan_workload import Case, WorkloadPlan, plan_workload, resized_only
+from foresail.jobs.plan_workload import NO_CAPACITY, Case, WorkloadPlan, plan_workload, resized_only
 from foresail.jobs.replay import columns_to_replay
-from foresail.jobs.rightsize import BYTES_A_CORE, WorkloadSizes, as_cluster, declared, rightsize
+from foresail.jobs.rightsize import BYTES_A_CORE, WorkloadSizes, as_cluster, declared, joined, rightsize
 from foresail.jobs.rightsize_workload import Timeline
 from foresail.model.cluster import Cluster, Workload
 from foresail.model.cluster_pods import CPU, MEMORY, Container, PodSpec
@@ -49,6 +49,7 @@ def plan(
     cluster: Cluster | str | Path | Sequence[str | Path] | None = None,
     risk: str | float | None = None,
     startup: str | float | None = None,
+    capacity: str | float | None = None,
     server: str | ServerType | None = None,
     node_price: float | None = None,
     boot: str | float = "5m",
@@ -64,7 +65,8 @@ def plan(
     `each_size` is handed every container's usage, and `each` every workload with its `curves`, which the
     result then drops.
     """
-    settings = with_store(settings or Settings()).override(risk=risk, scale={"startup": startup})
+    scale = {"startup": startup, "capacity": capacity}
+    settings = with_store(settings or Settings()).override(risk=risk, scale=scale)
     servers = in_real_units([parse_server(server) if isinstance(server, str) else server] if server else [])
     if (boot := parse_duration(boot)) > LONGEST_BOOT:
         raise InputError("A node's boot time is at most 6h. Correct --boot.")
@@ -73,13 +75,18 @@ def plan(
     given, opened = as_cluster(cluster), open_source(source)
     sizes, notes = _sizes(opened, given, settings, each_size, _half(progress, 0))
     histories = _loads(opened, settings, needed=not sizes)
-    known: Cluster = given or getattr(opened, "cluster", None) or Cluster()
+    known = joined(given, getattr(opened, "cluster", None))
     cases = (_case(history, settings, sizes.get(history.name), known, boot) for history in histories)
     plans = {}
     for one in in_parallel(plan_workload, cases, len(histories), _half(progress, 1)):
         if each:
             each(one)
         plans[one.name] = replace(one, curves=None) if each else one
+    if not sizes and all(one.reason == NO_CAPACITY for one in plans.values()):
+        raise InputError(
+            f"{opened.title} has no capacity, the load that one replica carries, and no cpu or memory. "
+            "Give --capacity, a 'capacity' column, or scale.capacity in foresail.yaml."
+        )
     for name in sizes.keys() - plans.keys():
         plans[name] = resized_only(name, sizes[name].recommendation, "no load was measured")
         if each:
@@ -118,7 +125,7 @@ def _sizes(
 
 def _loads(source: Source, settings: Settings, *, needed: bool) -> Histories:
     try:
-        return source.read(["load"], [*columns_to_replay(settings), "cpu"])
+        return source.read(["load"], [*columns_to_replay(settings), "cpu", "cpu_request", "cpu_limit"])
     except MissingColumnError:
         if needed:
             raise
@@ -141,16 +148,17 @@ def _case(
         kind, stated = history.labels.get("kind", "Deployment"), bool(pod.namespace)
         standing = workload or Workload(kind, history.workload, pod, namespace_stated=stated)
         advice = Recommendation(standing, {}, {}, standing.replicas, hpa)
-    budgeted = max(_budgeted(cluster, advice.workload), default=0)
+    budgeted = max(_budgeted(cluster, advice.workload), default=1)
     return Case(history, settings.of(history.name, found), advice, workload is not None, budgeted, boot)
 
 
 def _budgeted(cluster: Cluster, workload: Workload) -> Iterator[int]:
-    """A count at or below a budget's fixed minimum would block every drain."""
+    """For each of its disruption budgets, the fewest replicas of which one may be evicted."""
     for budget in cluster.budgets:
         covers = budget.namespace == workload.namespace and budget.selector.matches(workload.template.labels)
-        if covers and budget.min_available and not budget.min_available.percent:
-            yield budget.min_available.value
+        if covers and (least := budget.min_available):
+            counts = range(1, 101) if least.percent else [least.value + 1]
+            yield next((count for count in counts if budget.required(count) < count), 1)
 
 
 def _rank(one: WorkloadPlan) -> tuple[bool, bool, float, float, str]:

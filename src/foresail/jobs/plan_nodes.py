@@ -1,6 +1,8 @@
 """The nodes that a plan's pods need, hour by hour."""
 
+import functools
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +11,8 @@ import numpy as np
 from foresail.jobs.plan_setup import WEEK_SHAPE, Setup
 from foresail.jobs.plan_workload import WorkloadPlan
 from foresail.model.cluster import Cluster, Node
-from foresail.model.cluster_pods import CPU, MEMORY, Resources
+from foresail.model.cluster_pods import CPU, DISK, MEMORY, Resources
+from foresail.model.cluster_rules import Rules
 from foresail.model.orders import DEFAULT_SERVER, ServerType
 from foresail.model.units import GIB, HOUR, MONTH
 from foresail.place.fleet import is_running
@@ -31,7 +34,10 @@ class Fleet:
 class NodePlan:
     """Each stage includes those before it, so that no saving is counted twice."""
 
+    present: Fleet | None
+    """The nodes that are there now, if they are known."""
     today: Fleet
+    """Those, and any more that today's peak takes."""
     repacked: Fleet
     """Today's requests and counts, at their peak, packed well."""
     planned: Fleet
@@ -47,12 +53,17 @@ class NodePlan:
     """Pods that fit no node, and why."""
     real: bool
     """Whether these are the cluster's own nodes, rather than servers of a given type."""
+    pods_known: bool
+    """Whether all that runs on the nodes is known, rather than only the workloads that were given."""
+    beyond: Sequence[str]
+    """Autoscaled workloads outside the plan, which are counted as they are now."""
     prices_assumed: bool
 
     @property
     def saving(self) -> float:
-        """Money a month. Only nodes that can go count, never requests freed."""
-        return self.today.monthly_cost - self.planned.monthly_cost
+        """Money a month. Only nodes that can go count, never requests freed, nor nodes that are not there."""
+        saved = self.today.monthly_cost - self.planned.monthly_cost
+        return min(saved, max(0, (self.present or self.today).monthly_cost - self.planned.monthly_cost))
 
 
 def plan_nodes(
@@ -72,9 +83,14 @@ def plan_nodes(
     names = [one.advice.workload.id for one in workloads]
 
     def packer(requests: Mapping[str, Mapping[str, Resources]]) -> Callable[[tuple[int, ...]], Need]:
-        return lambda counts: nodes_needed(
-            cluster, requests=requests, replicas=dict(zip(names, counts, strict=True)), servers=servers
-        )
+        @functools.cache
+        def pack(counts: tuple[int, ...]) -> Need:
+            replicas: Counter[str] = Counter()
+            for name, count in zip(names, counts, strict=True):
+                replicas[name] += count  # one manifest may describe a workload in several namespaces
+            return nodes_needed(cluster, requests=requests, replicas=replicas, servers=servers)
+
+        return pack
 
     def fleet(nodes: Sequence[Node]) -> Fleet:
         return Fleet(len(nodes), sum(_price(node, price) for node in nodes) * MONTH / HOUR)
@@ -82,13 +98,20 @@ def plan_nodes(
     repacked = packer({})(max(_heaviest([one.today for one in workloads], sizes))[1])
     pack = packer({one.advice.workload.id: one.advice.requests for one in workloads if one.advice.changed})
     present = max(len(cluster.pods), sum(workload.replicas for workload in cluster.workloads))
-    hours = _fewer(_heaviest([one.planned for one in workloads], sizes), present)
-    needs = {counts: pack(counts) for counts in dict.fromkeys(hours)}
-    peak = max(needs.values(), key=lambda need: (len(need.unplaced), need.needed))
-    through = [fleet(needs[counts].plan.remaining) for counts in hours]
+    setups = [one.planned for one in workloads]
+    needs = [pack(counts) for counts in _fewer(_heaviest(setups, sizes), present)]
+    if real and len(pools := _pools(setups, cluster.nodes)) > 1:
+        peak = pack(_each_at_its_peak(setups, pools, sizes))
+    else:
+        peak = max(needs, key=lambda need: (len(need.unplaced), need.needed))
+    through = [fleet(need.plan.remaining) for need in needs]
     # A snapshot taken off peak, under a node autoscaler, has fewer nodes than today's peak takes.
-    today = repacked.plan.remaining if repacked.added or not cluster.nodes else cluster.nodes
+    there = {node.name for node in cluster.nodes}
+    more = [node for node in repacked.plan.remaining if node.name not in there]
+    today = [*cluster.nodes, *(more if real or not there else ())]
+    outside = known - {one.advice.workload.ref for one in workloads}
     return NodePlan(
+        present=fleet(cluster.nodes) if there else None,
         today=fleet(today),
         repacked=fleet(repacked.plan.remaining),
         planned=fleet(peak.plan.remaining),
@@ -98,6 +121,8 @@ def plan_nodes(
         stays=peak.stays,
         unplaced={str(one.pod.owner or one.pod.id): one.reason for one in peak.unplaced},
         real=real,
+        pods_known=is_running(cluster),
+        beyond=[str(hpa.target) for hpa in cluster.hpas if hpa.target in outside],
         prices_assumed=price is None and any(node.price is None for node in (*today, *peak.plan.remaining)),
     )
 
@@ -114,6 +139,35 @@ def _heaviest(setups: Sequence[Setup], sizes: Sequence[Resources]) -> list[tuple
         (float(fill[day, hour]), tuple(counts[:, day, hour].astype(int).tolist()))
         for hour, day in enumerate(fill.argmax(axis=0))
     ]
+
+
+def _pools(setups: Sequence[Setup], nodes: Sequence[Node]) -> list[list[int]]:
+    """The places of the setups, grouped by the nodes that their pods may use."""
+
+    @functools.cache
+    def usable(rules: Rules, devices: frozenset[str]) -> tuple[bool, ...]:
+        return tuple(
+            rules.selects(node.facts)
+            and not rules.untolerated(node.taints)
+            and devices <= {*node.allocatable}
+            for node in nodes
+        )
+
+    pools = defaultdict(list)
+    for place, setup in enumerate(setups):
+        rules = Rules(setup.pod.rules.nodes, setup.pod.rules.tolerations)
+        pools[usable(rules, frozenset(setup.pod.requests) - {CPU, MEMORY, DISK})].append(place)
+    return list(pools.values())
+
+
+def _each_at_its_peak(
+    setups: Sequence[Setup], pools: Sequence[Sequence[int]], sizes: Sequence[Resources]
+) -> tuple[int, ...]:
+    """A pool that is quiet at the cluster's peak still needs its nodes at its own."""
+    counts: dict[int, int] = {}
+    for pool in pools:
+        counts.update(zip(pool, max(_heaviest([setups[place] for place in pool], sizes))[1], strict=True))
+    return tuple(counts[place] for place in range(len(setups)))
 
 
 def _fewer(hours: Sequence[tuple[float, tuple[int, ...]]], present: int) -> list[tuple[int, ...]]:

@@ -39,15 +39,15 @@ def weight(pod: PodSpec) -> float:
     return pod.requests.get(CPU, 0) + pod.requests.get(MEMORY, 0) / BYTES_A_CORE or 1.0
 
 
-def by_hour(history: History, replicas: Floats, first: int, boot: float) -> Floats:
+def by_hour(history: History, replicas: Floats, boot: float) -> Floats:
     """The replicas that nodes must be there for: from `boot` before they are asked for, until they go.
 
     An hour that the history lacks takes the highest count of that hour on other days, or else of any hour.
     """
-    begins, counts = history.times[first:], replicas[first:]
+    begins = history.times
     hourly = np.full(math.prod(WEEK_SHAPE), np.nan)
     for offset in (*np.arange(-boot, 2 * history.step, HOUR), 2 * history.step - 1e-3):
-        np.fmax.at(hourly, ((begins + offset + 3 * DAY) // HOUR % len(hourly)).astype(int), counts)
+        np.fmax.at(hourly, ((begins + offset + 3 * DAY) // HOUR % len(hourly)).astype(int), replicas)
     week = hourly.reshape(WEEK_SHAPE)
     week = np.where(np.isnan(week), np.fmax.reduce(week, axis=0), week)
-    return np.where(np.isnan(week), replicas.max(), week)
+    return np.where(np.isnan(week), np.nanmax(replicas), week)

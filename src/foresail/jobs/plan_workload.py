@@ -25,6 +25,9 @@ from foresail.size.joint import SCALABLE_KINDS
 from foresail.size.recommendation import Recommendation
 
 LEAST_RISK = 0.001
+NO_CAPACITY = "what one replica carries is not known; give --capacity or scale.capacity"
+_BEYOND_ROLLOUTS = 0.95
+"""The quantile of a recorded count that leaves out the extra pods of rollouts."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Case:
     declared: bool
     """Whether a manifest or the cluster describes it."""
     budgeted: int
-    """The pods that disruption budgets want ready."""
+    """The fewest replicas at which its disruption budgets let a node be drained."""
     boot: float
 
 
@@ -104,27 +107,62 @@ def plan_workload(case: Case) -> WorkloadPlan:
     if advice.workload.daemon or advice.workload.batch:
         return resized_only(name, advice, f"a {advice.workload.kind} is not autoscaled")
     try:
-        history = fit_capacity(case.history, case.settings.scale).history
+        history = fit_capacity(_with_grounded_capacity(case), case.settings.scale).history
     except NoCapacityError:
-        return resized_only(name, advice, "what one replica carries is not known; set scale.capacity")
+        return resized_only(name, advice, NO_CAPACITY, _unjudged(case))
     # What a pod proved later, it could also carry before.
     history = history.with_columns(capacity=np.fmax(history["capacity"], history["capacity"][-1]))
     case = replace(case, history=history)
     counts, known = _todays_counts(case)
-    today = _setup(case, history, advice.workload.template, counts)
-    if not (today.outcome and today.outcome.hours):
-        return resized_only(name, advice, "no load was measured")
+    outcome = _trial(case, history).judge(counts)
+    if not outcome.hours:
+        return resized_only(name, advice, "no load was measured", _unjudged(case))
+    hourly = by_hour(history, counts, case.boot)
+    today = _at_least_as_declared(case, Setup(advice.workload.template, outcome.replicas, hourly, outcome))
     risk = case.settings.risk
     if known and "risk" not in case.settings.model_fields_set:
-        risk = min(risk, max(LEAST_RISK, today.outcome.overload))
+        risk = min(risk, max(LEAST_RISK, outcome.overload))
     staying = resized_only(name, advice, "autoscaling would gain nothing", replace(today, assumed=not known))
     staying = replace(staying, risk=risk, curves=Curves(history, counts, counts))
-    if obstacle := _obstacle(case, counts):
+    if obstacle := _obstacle(case, counts, known):
         return replace(staying, reason=obstacle)
     best = staying
     for option in _autoscaled(case, staying, counts):
         best = option if _better(option, best, risk) else best
     return best
+
+
+def _with_grounded_capacity(case: Case) -> History:
+    """Without a recorded request, the capacity assumed is only what pods happened to sustain.
+
+    Every burst would count as overload, so the declared request stands in, or else capacity is unknown.
+    """
+    history = case.history
+    recorded = any((history[size] > 0).any() for size in ("cpu_request", "cpu_limit") if size in history)
+    if recorded or history.labels.get("capacity_basis") != "assumed" or "capacity" not in history:
+        return history
+    request = case.advice.workload.template.requests.get(CPU)
+    if request and history.labels.get("load_unit") == "cores":
+        return history.with_columns(capacity=np.fmax(history["capacity"], request))
+    return history.with_columns(capacity=np.full(len(history), np.nan))
+
+
+def _unjudged(case: Case) -> Setup | None:
+    """Today's setup by its recorded counts alone, which nodes must still have room for."""
+    if (counts := recorded_replicas(case.history)) is None:
+        return None
+    hourly = by_hour(case.history, counts, case.boot)
+    return _at_least_as_declared(case, Setup(case.advice.workload.template, float(counts.mean()), hourly))
+
+
+def _at_least_as_declared(case: Case, today: Setup) -> Setup:
+    """Pods that were added since the history will stay, so they take room."""
+    return replace(today, hourly=np.maximum(today.hourly, _fixed_count(case)))
+
+
+def _fixed_count(case: Case) -> int:
+    """The count that its manifest holds it at, or zero."""
+    return case.advice.workload.replicas if case.declared and not _has_hpa(case) else 0
 
 
 def _todays_counts(case: Case) -> tuple[Floats, bool]:
@@ -143,7 +181,7 @@ def _has_hpa(case: Case) -> bool:
     return case.advice.hpa is not None or "hpa" in case.settings.scale.model_fields_set
 
 
-def _obstacle(case: Case, counts: Floats) -> str | None:
+def _obstacle(case: Case, counts: Floats, known: bool) -> str | None:
     workload, history = case.advice.workload, case.history
     if counts[-1] == 0:
         return "it is scaled to zero"
@@ -155,7 +193,9 @@ def _obstacle(case: Case, counts: Floats) -> str | None:
         return None
     if workload.kind not in SCALABLE_KINDS:
         return f"a {workload.kind} may hold data; set scale.max to have it autoscaled"
-    return "a single replica may not be safe to copy; set scale.max if it is" if counts.max() <= 1 else None
+    if max(np.quantile(counts, _BEYOND_ROLLOUTS if known else 1), _fixed_count(case)) <= 1:
+        return "a single replica may not be safe to copy; set scale.max if it is"
+    return None
 
 
 def _autoscaled(case: Case, staying: WorkloadPlan, counts: Floats) -> Iterator[WorkloadPlan]:
@@ -203,8 +243,9 @@ def _replay(
     """If the policy misses the risk, it is tried once more with the headroom that it lacked."""
     scale, risk = case.settings.scale, staying.risk or case.settings.risk
     need = math.ceil(np.nanmax(case.history["load"] / case.history["capacity"]))
-    most = scale.max or max(scale.min, need, int(counts.max()))
-    least = min(most, max(scale.min, case.budgeted + 1, 2 if np.median(counts) >= 2 else 1))
+    most = scale.max or max(scale.min, need, int(counts.max()), _fixed_count(case))
+    replicated = max(np.median(counts), _fixed_count(case)) >= 2
+    least = min(most, max(scale.min, case.budgeted, 2 if replicated else 1))
     bounded = scale.model_copy(update={"min": least, "max": most})
     judged = case.history.with_columns(capacity=np.full(len(case.history), carried))
 
@@ -215,9 +256,8 @@ def _replay(
         }
         history = judged.with_columns(capacity=np.full(len(judged), capacity))
         policy = "steer-full" if _has_hpa(case) else scale.policy
-        return capacity, run_policy(policy, history, case.settings.model_copy(update=update), True)[
-            0
-        ].replicas
+        decisions, _ = run_policy(policy, history, case.settings.model_copy(update=update), guards=True)
+        return capacity, decisions.replicas
 
     trial = _trial(case, judged)
     capacity, replicas = run(carried)
@@ -225,10 +265,14 @@ def _replay(
         strain = (trial.demand / trial.serving(replicas))[trial.first :]
         capacity, replicas = run(carried / (1.05 * np.nanquantile(strain, 1 - risk / 2, method="higher")))
     basis = judged.labels.get("capacity_basis", "given")
+    # The policy was still learning in the warm-up, but a peak in those days needs its nodes too.
+    needed = np.clip(np.ceil(judged["load"] / capacity), least, most)
+    hourly = by_hour(judged, np.concatenate([needed[: trial.first], replicas[trial.first :]]), case.boot)
+    outcome = trial.judge(replicas)
     return replace(
         staying,
         advice=advice,
-        planned=_setup(case, judged, advice.template, replicas),
+        planned=Setup(advice.template, outcome.replicas, hourly, outcome),
         reason=f"{least} to {most} replicas that each carry a load of {capacity:g} ({basis})",
         autoscaling=Autoscaling(
             scale.policy, risk, capacity, basis, scale.startup, least, most, _load_is_cpu(case, counts)
@@ -247,12 +291,6 @@ def _trial(case: Case, history: History) -> Trial:
     settings = case.settings
     lag = Context(settings.scale, settings.risk, history.step, settings.forecast).lag
     return Trial(demand_of(history), history.step, lag)
-
-
-def _setup(case: Case, history: History, pod: PodSpec, replicas: Floats) -> Setup:
-    trial = _trial(case, history)
-    outcome = trial.judge(replicas)
-    return Setup(pod, outcome.replicas, by_hour(history, replicas, trial.first, case.boot), outcome)
 
 
 def _better(challenger: WorkloadPlan, holder: WorkloadPlan, risk: float) -> bool:

@@ -126,7 +126,7 @@ def replay_workload(
     decisions, remarks = runs[names[0]]
     replicas = {name: run.replicas for name, (run, _) in runs.items()}
     if history.labels.get("capacity_basis") == "assumed":
-        remarks.append("its capacity is assumed from its CPU request")
+        remarks.append("its capacity is assumed from its CPU request, or else from what it sustained")
     outcomes = {name: trial.judge(counts) for name, counts in replicas.items()}
     timeline = Timeline(history, trial, decisions, replicas)
     capacity = Capacity(float(history["capacity"][-1]), fit.basis, fit.notes)

@@ -96,7 +96,7 @@ def rightsize(
     opened = open_source(source)
     require_history(opened, given)
     histories = _read(opened)
-    known = _joined(given, getattr(opened, "cluster", None))
+    known = joined(given, getattr(opened, "cluster", None))
     wanted = Wanted(compare, each is not None, resizes, in_place=known.platform != "swarm")
     tasks = _tasks(histories, known, unmeasured=unmeasured and given is not None)
     studied, done = [], 0
@@ -120,11 +120,11 @@ def as_cluster(cluster: Cluster | str | Path | Sequence[str | Path] | None) -> C
     return read_cluster(*paths) if paths else None
 
 
-def _joined(given: Cluster | None, found: Cluster | None) -> Cluster:
+def joined(given: Cluster | None, found: Cluster | None) -> Cluster:
     """Manifests seldom hold the nodes and quotas that a live source knows of."""
     if not (given and found and given.platform == found.platform):
         return given or found or Cluster()
-    parts = ("nodes", "pods", "hpas", "quotas", "limit_ranges")
+    parts = ("nodes", "pods", "hpas", "budgets", "volumes", "quotas", "limit_ranges")
     return replace(given, **{part: getattr(given, part) or getattr(found, part) for part in parts})
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from foresail.jobs.plan import ClusterPlan
 from foresail.jobs.plan_setup import Setup
-from foresail.jobs.plan_workload import Autoscaling, WorkloadPlan
+from foresail.jobs.plan_workload import NO_CAPACITY, Autoscaling, WorkloadPlan
 from foresail.jobs.rightsize import WorkloadSizes
 from foresail.model.cluster_pods import CPU, MEMORY
 from foresail.report.document import Note
 from foresail.report.patches_data import Patch
 from foresail.report.rightsize_data import patch_of
 from foresail.report.rightsize_detail import reason_rows
-from foresail.report.wording import some
+from foresail.report.wording import counted, some
 
 
 def action(one: WorkloadPlan) -> str:
@@ -97,6 +97,8 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
     yield from map(Note, plan.notes)
     if names := [one.name for one in plan.workloads if one.today.assumed]:
         yield Note(f"{some(names)}: today's count is not known, so a usual HPA stands in for it.", "warn")
+    if names := [one.name for one in plan.workloads if one.reason == NO_CAPACITY]:
+        yield Note(f"{some(names)}: replicas are not planned, since {NO_CAPACITY}.", "warn")
     scaled = {one.name: one.autoscaling for one in plan.workloads if one.autoscaling}
     if names := [name for name, autoscaling in scaled.items() if autoscaling.basis == "assumed"]:
         yield Note(
@@ -113,6 +115,18 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
         return
     for name, reason in list(nodes.unplaced.items())[:10]:
         yield Note(f"{name} is left out of the node count: {reason}.", "bad")
+    if nodes.present and (lacking := nodes.today.nodes - nodes.present.nodes):
+        yield Note(f"Today's peak takes {counted(int(lacking), 'node')} beyond yours. Those are no saving.")
+    if nodes.present and not nodes.pods_known:
+        yield Note(
+            "The pods on your nodes are not known, so only the workloads given take room. "
+            "Add pods to --cluster before you remove a node.",
+            "warn",
+        )
+    if nodes.beyond:
+        yield Note(
+            f"{some(nodes.beyond)}: outside the plan, so no room is kept for their HPAs to grow.", "warn"
+        )
     if not nodes.real:
         yield Note(
             "The nodes are servers of one type, not your own. --server sets it; --cluster gives yours."
