@@ -29,8 +29,8 @@ from foresail.model.cluster import Node
 from foresail.model.cluster_pods import Container, Pod, PodSpec
 from foresail.model.cluster_rules import HOSTNAME, ZONE
 from foresail.model.units import GIB, MIB
-from foresail.platforms.kubernetes.admission import Webhook
-from foresail.platforms.kubernetes.extender import Extender
+from foresail.platforms.kubernetes.admission import LARGEST_REVIEW, Webhook
+from foresail.platforms.kubernetes.extender import LARGEST_BODY, Extender
 from foresail.platforms.kubernetes.extras import SWITCH_INTERVAL, Certificate
 from foresail.platforms.kubernetes.seating import Seating
 from foresail.sources.cluster.kubernetes import pod_from
@@ -95,8 +95,10 @@ def serve(folder, ports, busy):
     sys.setswitchinterval(SWITCH_INTERVAL)
     governor, registry = autoscaler(), CollectorRegistry()
     routes = {"POST /mutate": Webhook(lambda _: governor, registry, "packer").review}
-    webhook = Server("127.0.0.1:0", routes, Certificate(folder / "cert", folder / "key"))
-    extender = Server("127.0.0.1:0", Extender(seating(), lambda _: governor, registry).routes)
+    webhook = Server("127.0.0.1:0", routes, Certificate(folder / "cert", folder / "key"), LARGEST_REVIEW)
+    extender = Server(
+        "127.0.0.1:0", Extender(seating(), lambda _: governor, registry).routes, None, LARGEST_BODY
+    )
     ports.send((webhook.server_address[1], extender.server_address[1]))
     while busy.wait():
         sum(number * number for number in range(100_000))

@@ -75,3 +75,7 @@ def test_the_status_page_in_a_browser(url, fleet, browser):
     assert not page.locator("img").count()
     page.close()
     assert not faults
+
+
+def test_an_endpoint_that_needs_no_body_reads_none(url):
+    assert httpx.request("GET", f"{url}/healthz", content=b"x", trust_env=False).status_code == 413

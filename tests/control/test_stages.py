@@ -1,6 +1,7 @@
 """What may be written in each stage, and beside other writers."""
 
 import math
+import threading
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from control.bench import Bench, hpa, pod
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foresail.control.lanes import Lane
 from foresail.control.protocols import Role, UnavailableError
 from foresail.control.spec import Spec
 from foresail.model.status import Backstop, Order
@@ -251,6 +253,23 @@ def test_a_refused_write_is_reported_retried_and_no_reversal(bench):
     bench.platform.refusal = None
     assert bench.run(2) == [8, 8]
     assert bench.condition("Written").ok
+
+
+@pytest.mark.parametrize(("load", "orders"), [(None, []), (10, []), (12, [12]), (3, [3])])
+def test_a_removal_that_is_still_queued_is_withdrawn_once_it_is_no_longer_wanted(
+    bench, monkeypatch, load, orders
+):
+    bench.add(current=10)
+    bench.run(8, load=10)
+    release, lane = threading.Event(), Lane("slow platform", 1)
+    lane.submit(release.wait)
+    monkeypatch.setattr(bench.controller.tools.lanes.write, "submit", lane.submit)
+    bench.run(3, load=3)
+    bench.run(load=load)
+    release.set()
+    lane.drain()
+    lane.close()
+    assert [order.replicas for _, order in bench.platform.orders] == orders
 
 
 def test_nothing_is_written_while_nothing_changes(bench):

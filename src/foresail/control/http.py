@@ -15,10 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from foresail.control.logs import log
 from foresail.model.errors import InputError
-from foresail.model.units import MIB
 
-LARGEST_BODY = 32 * MIB
-"""A scheduler sends every node with each pod."""
 CONNECTIONS = 128
 
 
@@ -45,8 +42,14 @@ class Server(ThreadingHTTPServer):
     request_queue_size = CONNECTIONS
     block_on_close = False
 
-    def __init__(self, address: str, routes: Routes, tls: Callable[[], ssl.SSLContext] | None = None) -> None:
-        """`tls` is asked for each connection, so that a renewed certificate needs no restart."""
+    def __init__(
+        self, address: str, routes: Routes, tls: Callable[[], ssl.SSLContext] | None = None, largest: int = 0
+    ) -> None:
+        """`tls` is asked for each connection, so that a renewed certificate needs no restart.
+
+        A body above `largest` is refused unread, since every connection could hold one in memory.
+        """
+        self.largest = largest
         host, _, port = address.rpartition(":")
         if not (host and port.isascii() and port.isdecimal() and int(port[:6]) < 2**16):
             raise InputError(f"'{address}' is not an address. Write it like 127.0.0.1:8377 or 0.0.0.0:8377.")
@@ -115,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
             return Response(f"Try: {', '.join(self.server.routes)}\n".encode(), status=404)
         if "Transfer-Encoding" in self.headers or not (length.isascii() and length.isdecimal()):
             return Response(b"Send a Content-Length.\n", status=411)
-        if int(length[:12]) > LARGEST_BODY:
+        if int(length[:12]) > self.server.largest:
             return Response(b"The body is too large.\n", status=413)
         body = self.rfile.read(int(length))
         try:

@@ -27,6 +27,7 @@ class Writer:
         self._tools, self._name = tools, workload.name
         self._sent = self._latest = published
         self._write: Future[Memory] | None = None
+        self._order: Order | None = None
         self._change: Change | None = None
         self._publication: Future[None] | None = None
         self._events: list[Event] = []
@@ -69,7 +70,11 @@ class Writer:
         self._latest = status
         if order is None:
             self._failure = ""
+        # A write may queue for minutes behind a slow platform, and a removal must not outlast its grounds.
+        if self._write and order != self._order and self._write.cancel():
+            self._write = None
         if order and not self.busy:
+            self._order = order
             change = self._change = Change(
                 status.time, workload.in_force.replicas, order.replicas, status.reason, True
             )

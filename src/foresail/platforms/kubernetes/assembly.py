@@ -17,20 +17,18 @@ from foresail.model.status import Overview
 from foresail.model.units import MINUTE, format_duration
 from foresail.platforms.kubernetes.api import Api, ApiError
 from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler
-from foresail.platforms.kubernetes.lease import Lease, Scope, age_of, path_of
+from foresail.platforms.kubernetes.lease import NAME, Lease, Scope, age_of, path_of
 from foresail.platforms.kubernetes.marks import PAUSED, is_paused
 from foresail.platforms.kubernetes.metrics_api import MetricsApi
 from foresail.platforms.kubernetes.platform import Kubernetes
 from foresail.platforms.kubernetes.upkeep import keep_up
 from foresail.report.wording import some
 
-_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
-
 
 def checked_names(option: str, names: list[str] | None) -> tuple[str, ...]:
     """Names from a repeated or comma-separated option. They become part of a path, so nothing else may."""
     found = sorted({name.strip() for text in names or () for name in text.split(",")})
-    if wrong := [name for name in found if not _NAME.fullmatch(name)]:
+    if wrong := [name for name in found if not re.fullmatch(NAME, name)]:
         raise InputError(f"{option}: '{wrong[0]}' is not a Kubernetes name. Use a-z, 0-9, dots and dashes.")
     return tuple(found)
 

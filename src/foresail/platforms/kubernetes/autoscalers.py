@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
+from foresail.control.logs import describe
 from foresail.control.protocols import Event
 from foresail.control.spec import Spec
 from foresail.model.cluster_rules import Labels
-from foresail.model.errors import InputError
 from foresail.model.status import Condition, Status, format_time
 from foresail.platforms.kubernetes.api import MANAGER, Object, Resource, key_of, version_of
 from foresail.platforms.kubernetes.marks import GROUP, is_paused
@@ -89,8 +89,8 @@ class Autoscaler:
 def _parse(text: str) -> tuple[Spec, Condition | None]:
     try:
         return Spec.parse(json.loads(text)), None
-    except InputError as error:
-        return Spec(), Condition("Ready", False, "InvalidSpec", str(error))
+    except Exception as error:  # much of a spec is free-form, and its owner must hear what is wrong
+        return Spec(), Condition("Ready", False, "InvalidSpec", describe(error))
 
 
 def status_fields(status: Status) -> Object:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, Histogram
 
-from foresail.control.http import LARGEST_BODY, Request, Response, Routes
+from foresail.control.http import Request, Response, Routes
 from foresail.model.cluster_pods import Pod
 from foresail.model.errors import InputError
+from foresail.model.units import MIB
 from foresail.platforms.kubernetes.admission import BUCKETS
 from foresail.platforms.kubernetes.api import Object
 from foresail.platforms.kubernetes.autoscalers import Autoscaler
@@ -15,6 +16,8 @@ from foresail.platforms.kubernetes.bodies import answer, read_object, read_pod
 from foresail.platforms.kubernetes.seating import Seating
 from foresail.sources.cluster.fields import Field
 
+LARGEST_BODY = 32 * MIB
+"""A scheduler may send every node with each pod."""
 MOST_NODES = 20_000
 BEST = 10
 

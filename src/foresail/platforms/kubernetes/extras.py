@@ -19,10 +19,10 @@ from foresail.control.sizing.duty import Sizing
 from foresail.control.sizing.protocols import Meter
 from foresail.model.errors import InputError
 from foresail.model.units import MINUTE
-from foresail.platforms.kubernetes.admission import Webhook
+from foresail.platforms.kubernetes.admission import LARGEST_REVIEW, Webhook
 from foresail.platforms.kubernetes.affinity import Matchmaker
 from foresail.platforms.kubernetes.deletion_costs import set_deletion_costs
-from foresail.platforms.kubernetes.extender import Extender
+from foresail.platforms.kubernetes.extender import LARGEST_BODY, Extender
 from foresail.platforms.kubernetes.inventory import Inventory
 from foresail.platforms.kubernetes.platform import Kubernetes
 from foresail.platforms.kubernetes.resizer import PodResizer
@@ -114,11 +114,11 @@ def sizes_and_placement(
             sys.setswitchinterval(SWITCH_INTERVAL)
         if listeners.webhook:
             routes = {"POST /mutate": Webhook(governor_of, registry, listeners.scheduler).review}
-            server = stack.enter_context(Server(listeners.webhook, routes, certificate()))
+            server = stack.enter_context(Server(listeners.webhook, routes, certificate(), LARGEST_REVIEW))
             log("Serving the webhook", webhook=f"https://{server.address}/mutate")
         if listeners.extender:
             extender = Extender(seating, governor_of, registry, listeners.scheduler)
             tls = certificate() if listeners.extender_tls else None
-            server = stack.enter_context(Server(listeners.extender, extender.routes, tls))
+            server = stack.enter_context(Server(listeners.extender, extender.routes, tls, LARGEST_BODY))
             log("Serving the scheduler extender", extender=f"http{'s' * bool(tls)}://{server.address}")
         yield

@@ -19,6 +19,7 @@ from foresail.platforms.kubernetes.informer import Informer, Key
 from foresail.platforms.kubernetes.marks import annotations_of
 from foresail.platforms.kubernetes.platform import Kubernetes
 from foresail.platforms.kubernetes.pods import PODS, UNFINISHED
+from foresail.platforms.kubernetes.targets import APPS
 from foresail.size.sizer import RESOURCES
 from foresail.sources.cluster.kubernetes import cluster_from, node_from, pod_from
 
@@ -26,7 +27,11 @@ Kept = TypeVar("Kept")
 
 NODES = Resource("v1", "nodes")
 LIMIT_RANGES = Resource("v1", "limitranges")
-KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
+KINDS = {
+    **dict.fromkeys(("Deployment", "StatefulSet", "ReplicaSet"), APPS),
+    "ReplicationController": "v1",
+    "Rollout": "argoproj.io/v1alpha1",
+}
 """Those with a scale subresource whose pods can be told by their owner."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _GIVEN_UP_AFTER = {"Infeasible": 0.0, "Deferred": 5.0 * MINUTE}
@@ -85,12 +90,14 @@ class Inventory:
 
     def template_watch(self, one: Autoscaler) -> Informer[Object] | None:
         kind, version = one.target.kind, one.target.api_version
-        return self.objects(kind, Resource(version, f"{kind.lower()}s")) if kind in KINDS else None
+        return (
+            self.objects(kind, Resource(version, f"{kind.lower()}s")) if KINDS.get(kind) == version else None
+        )
 
     def workload(self, one: Autoscaler, limit_ranges: list[Object] | None = None) -> Workload:
         target, informer = one.target, self.template_watch(one)
         if not informer:
-            raise UnavailableError(f"This takes a {', '.join(KINDS[:-1])} or {KINDS[-1]}.")
+            raise UnavailableError(f"This takes one of these kinds: {', '.join(KINDS)}.")
         if informer.trouble:
             raise UnavailableError(str(informer.trouble))
         if thing := informer.get((target.namespace, target.name)):

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from pydantic import TypeAdapter, ValidationError
+
 from foresail.control.election import DURATION, Election
 from foresail.control.protocols import OutdatedError
 from foresail.model.status import parse_time
@@ -14,6 +16,7 @@ from foresail.platforms.kubernetes.api import WRITE_TIMEOUT, Api, ApiError, Obje
 from foresail.platforms.kubernetes.marks import SCOPE, annotations_of, is_paused
 
 LEASES = Resource("coordination.k8s.io/v1", "leases")
+NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 STALE = 5 * MINUTE
 """A controller whose Lease is this old counts as gone."""
 
@@ -26,6 +29,9 @@ class Scope:
     """None means all."""
     selector: str = ""
     writes: bool = False
+
+
+_SCOPE = TypeAdapter(Scope)
 
 
 class Lease(Election):
@@ -84,8 +90,10 @@ def age_of(lease: Object) -> float:
 
 def attending(lease: Object | None, namespace: str, stale: float = STALE) -> Scope | None:
     """The scope of the controller behind this Lease, if it is alive and still sees this namespace."""
-    if not lease or age_of(lease) > stale or SCOPE not in annotations_of(lease):
+    if not lease or age_of(lease) > stale:
         return None
-    stated = json.loads(annotations_of(lease)[SCOPE])
-    scope = Scope(tuple(stated["namespaces"]), stated["selector"], stated["writes"])
+    try:
+        scope = _SCOPE.validate_json(annotations_of(lease).get(SCOPE, ""))
+    except ValidationError:
+        return None
     return scope if not scope.namespaces or namespace in scope.namespaces else None

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from foresail.control.logs import describe
 from foresail.control.protocols import Event, OutdatedError, Role, UnavailableError, Workload
-from foresail.model.errors import InputError
 from foresail.model.status import Condition, Order, Status
 from foresail.platforms.kubernetes.api import Api, ApiError, Object
 from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, EVENTS, Autoscaler, status_fields
@@ -18,7 +18,7 @@ from foresail.platforms.kubernetes.informer import Informer
 from foresail.platforms.kubernetes.lease import Lease, Scope
 from foresail.platforms.kubernetes.pods import PODS, UNFINISHED, PodIndex, keep_pod
 from foresail.platforms.kubernetes.steering import HPA, KEDA, RESOURCES, Steerable
-from foresail.platforms.kubernetes.targets import APPS, Targets
+from foresail.platforms.kubernetes.targets import BUILT_IN, Targets
 from foresail.sources.selection import parse_selector
 
 ATTEMPTS = 4
@@ -79,6 +79,7 @@ class Kubernetes:
         return found
 
     def snapshot(self) -> Sequence[Workload]:
+        self.targets.follow_only(one.target for one in self.autoscalers.items().values())
         self.check()
         pods, owners = PodIndex(self.pods.items()), self.owners()
         workloads = [
@@ -157,9 +158,9 @@ class Kubernetes:
             )
         try:
             workload = _owned(workload, owners[0]) if owners else workload
-        except InputError as error:
-            return refuse("OwnerUnreadable", str(error))
-        if trouble and reference.api_version == APPS and trouble.status not in _ABSENT:
+        except Exception as error:  # whoever may edit one HPA must not be able to stop the loop
+            return refuse("OwnerUnreadable", describe(error))
+        if trouble and reference[:2] in BUILT_IN and trouble.status not in _ABSENT:
             raise UnavailableError(str(trouble))
         if trouble or not (target := informer.get((one.namespace, reference.name))):
             return refuse("TargetNotFound", str(trouble or f"There is no {reference.kind} {reference.name}."))

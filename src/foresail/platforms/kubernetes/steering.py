@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from foresail.control.protocols import Owner
 from foresail.control.spec import SignalSettings
@@ -16,6 +16,7 @@ from foresail.model.errors import InputError
 from foresail.model.status import Backstop, Order
 from foresail.model.units import format_cores, parse_quantity
 from foresail.platforms.kubernetes.api import Object, Resource, key_of, version_of
+from foresail.platforms.kubernetes.lease import NAME
 from foresail.platforms.kubernetes.marks import ORIGINALS, annotations_of, is_paused, writers_of
 
 HPA, KEDA = "HorizontalPodAutoscaler", "ScaledObject"
@@ -32,17 +33,24 @@ _KEDA_MAXIMUM = 100
 
 
 class Moved(BaseModel):
-    original: Any
-    set: Any
+    original: int | float | str | None
+    set: int | float | str | None
 
 
 class Originals(BaseModel):
     """The annotation. A field that no longer holds what foresail set is someone's new original."""
 
     format: Literal[1] = 1
-    lease: str
+    lease: str = Field(pattern=f"^{NAME}/{NAME}$")
+    """It becomes part of a path, and whoever may edit the object could have written it."""
     fields: dict[str, Moved]
     backstop: Backstop | None = None
+
+    @model_validator(mode="after")
+    def _the_minimum_is_a_count(self) -> Self:
+        if (moved := self.fields.get(MINIMUM)) and not isinstance(moved.original, int | None):
+            raise ValueError("the minimum is not a count")
+        return self
 
 
 class Knob(NamedTuple):

@@ -1,7 +1,7 @@
-"""Whatever has a scale subresource. Each kind is watched from the moment that an Autoscaler names it."""
+"""Whatever has a scale subresource. Each kind is watched while an Autoscaler names it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from foresail.sources.cluster.rules import label_selector
 from foresail.sources.selection import parse_selector
 
 APPS = "apps/v1"
+BUILT_IN = {(APPS, kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")}
 
 
 class Reference(NamedTuple):
@@ -67,6 +68,13 @@ class Targets:
                     self._stop,
                 )
             return self._informers[kind]
+
+    def follow_only(self, references: Iterable[Reference]) -> None:
+        """Or every misspelt kind would be looked for until the process ends."""
+        named = BUILT_IN | {one[:2] for one in references}
+        with self._lock:
+            for kind in self._informers.keys() - named:
+                self._informers.pop(kind).close()
 
     def scale(self, reference: Reference, before: int, after: int, check: Callable[[], None]) -> None:
         """The write goes through only if nothing has changed since the count was seen to be `before`.

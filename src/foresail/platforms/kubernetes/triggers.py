@@ -63,8 +63,9 @@ class Triggers:
         source = _source(metric)
         percent, written = self._record.get(_name(source), (0, ""))
         amount = source.get("target", {}).get("averageValue")
-        if percent and amount and parse_quantity(amount) == parse_quantity(written):
-            return _with_target(metric, {"type": "Utilization", "averageUtilization": percent})
+        with suppress(InputError):
+            if percent and amount and parse_quantity(amount) == parse_quantity(written):
+                return _with_target(metric, {"type": "Utilization", "averageUtilization": percent})
         return metric
 
 
