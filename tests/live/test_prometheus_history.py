@@ -443,7 +443,8 @@ def test_a_rerun_asks_only_for_what_is_new(url, tmp_path):
     assert_same(read(rerun), read(source(url, since=2 * DAY)))
     ranges = [one for one in sent if "start" in one and "count_over_time" not in one["query"]]
     assert min(float(one["start"]) for one in ranges) > END - HOUR
-    assert [one["query"][-7:] for one in sent if one["query"].startswith("container_cpu")] == ["[3600s]"]
+    spans = [one["query"].rpartition("[")[2] for one in sent if one["query"].startswith("container_cpu")]
+    assert spans == ["60s]", "3600s]"]
     for file in tmp_path.iterdir():
         file.write_bytes(file.read_bytes()[:40])
     assert_same(read(source(url, since=2 * DAY, cache=Cache(tmp_path))), read(rerun))

@@ -4,6 +4,7 @@ import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foresail.cli.source import SourceOptions
+from foresail.model.errors import InputError
 from foresail.sources.prometheus import client as client_module
 from foresail.sources.prometheus.access import Access
 from foresail.sources.prometheus.cache import Cache, fingerprint
@@ -161,6 +164,20 @@ def test_recent_samples_are_not_cached(server, tmp_path):
     assert len(server.headers) == 3
 
 
+@pytest.mark.parametrize("step", [None, 60_000])
+def test_the_cache_is_dropped_when_its_address_leads_to_another_cluster(server, tmp_path, step):
+    hour, cpu, memory = 3_600_000, Query("cpu", step), Query("memory", step)
+    fetcher = Fetcher(Client(Access(server.url)), Cache(tmp_path), now=9 * hour)
+
+    def read(value):
+        server.answers, before = [success([{"metric": {}, "values": [[3600, value]]}])], len(server.headers)
+        fetcher.check_cache(cpu, 0, hour)
+        values = [matrix.rows[0, 1] for query in (cpu, memory) for matrix in fetcher.fetch(query, 0, hour)]
+        return values, len(server.headers) - before
+
+    assert [read("1"), read("1"), read("2")] == [([1, 1], 2), ([1, 1], 1), ([2, 2], 3)]
+
+
 def test_tenants_never_share_the_cache():
     url = "http://127.0.0.1"
     tenants = Access(url), Access(url, {"X-Scope-OrgID": "a"}), Access(url, token="a"), Access(f"{url}/a")
@@ -196,3 +213,9 @@ def test_m8_a_deleted_pod_is_traced_through_its_replica_set():
     pods = (f"{long}-5dx2x4z", "backup-29459520-x2x4z", "db-0", "old-5d8f7c9b6d-x2x4z")
     expected = [("Deployment", long), ("CronJob", "backup"), ("StatefulSet", "db"), ("Deployment", "old")]
     assert [owners.of("a", pod) for pod in pods] == expected
+
+
+@pytest.mark.parametrize("scheme", ["http", "HTTPS"])
+def test_a_url_given_as_a_file_is_not_repeated(scheme):
+    with pytest.raises(InputError, match=r"^SOURCE is a file. Give a URL as --prometheus URL.$"):
+        SourceOptions(Path(f"{scheme}://user:secret@127.0.0.1")).open()

@@ -31,9 +31,16 @@ def default_folder() -> Path:
 
 def fingerprint(access: Access, query: str, step: int | None) -> str:
     """Differs for whatever may get another answer. Credentials count, since they may choose the tenant."""
+    return _server(access) + _digest(query, step)
+
+
+def _server(access: Access) -> str:
     who = (access.parsed.username, access.token, str(access.token_file), str(access.cert_file))
-    parts = (access.address, str(access.parsed.params), sorted(access.headers.items()), who, query, step)
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    return _digest(access.address, str(access.parsed.params), sorted(access.headers.items()), who)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,12 @@ class Cache:
             table = pl.DataFrame({"gap": gaps, "value": matrix.rows[:, 1]})
             table.write_parquet(unfinished, compression="lz4", statistics=False, metadata={"series": series})
             unfinished.replace(path)
+
+    def forget(self, access: Access) -> None:
+        """Drop every answer from this address."""
+        with suppress(OSError):
+            for path in self.folder.glob(f"v{VERSION}-{_server(access)}*.parquet"):
+                path.unlink(missing_ok=True)
 
     def trim(self) -> None:
         """Drop what has long been unused, and then what was used longest ago, until the rest fits."""

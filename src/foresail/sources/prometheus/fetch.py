@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from foresail.model.units import DAY, HOUR, MINUTE
 from foresail.sources.prometheus.cache import Cache, fingerprint
 from foresail.sources.prometheus.client import MAX_POINTS, Client, TooLargeError
@@ -60,6 +62,23 @@ class Fetcher:
             if self.cache:
                 self.cache.trim()
 
+    def check_cache(self, query: Query, after: int, until: int) -> None:
+        """Forget the server's answers unless it repeats the last minute kept of this query.
+
+        With `kubectl port-forward`, one address is staging today and production tomorrow.
+        """
+        if not self.cache:
+            return
+        key = fingerprint(self.client.access, query.text, query.step)
+        for begin, end in reversed(self.cache.stretches(key)):
+            kept = self.cache.load(key, begin, end) if begin < until and end > after else None
+            if kept and len(kept.rows):
+                last = int(kept.rows[:, 0].max())
+                first = max(begin, last - (query.step or _SHORTEST))
+                if not _alike(kept.within(first, last), *self._ask(query, first, last)):
+                    self.cache.forget(self.client.access)
+                return
+
     def _length(self, query: Query) -> int:
         most = SAMPLES_A_QUERY / (self.samples_an_hour * query.weight) * HOUR
         length = 1000 * next((length for length in _LENGTHS if length <= most), MINUTE)
@@ -112,3 +131,9 @@ class Fetcher:
         else:
             return []
         return [matrix.within(after, until)]  # servers differ on whether a range includes its left edge
+
+
+def _alike(one: Matrix, other: Matrix) -> bool:
+    """Series come in any order, and a sum's last digits depend on it."""
+    ours, theirs = (np.sort(matrix.rows[:, 1]) for matrix in (one, other))
+    return len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=1e-9, atol=0, equal_nan=True)

@@ -137,6 +137,8 @@ class Prometheus:
         found = Discovery(
             gathering, metrics.Queries(containers, pods, workloads, self._step), self.cluster_objects or ()
         )
+        for query in [found.queries.cadvisor[CPU]] if seen else queries.values():
+            fetcher.check_cache(query, gathering.after, gathering.until)
         if seen and seen.swarm:
             found.swarm()
         elif seen:
