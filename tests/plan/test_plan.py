@@ -11,8 +11,11 @@ from support import daily_load, history, save
 
 from foresail import api
 from foresail.jobs.plan_setup import by_hour
+from foresail.model.cluster import FROM_POD
 from foresail.model.errors import InputError
+from foresail.report.patches import patch_files
 from foresail.report.plan_data import patches
+from foresail.report.rightsize_data import patch_of
 from foresail.sources.cluster.files import cluster_from
 from foresail.sources.source import InMemory
 
@@ -128,18 +131,26 @@ def test_recorded_counts_take_room_without_a_capacity():
     assert only([rows], workload("web", 3), hpa("web", 3, 9)).planned.hourly.max() == 9
 
 
+def test_pods_are_not_shrunk_on_usage_that_more_of_them_shared():
+    rows = used("web", 20, peak=4)
+    rows["replicas"][-6:] = 5
+    rows["cpu"][-6:] *= 4
+    assert 5 * only([rows], workload("web", 5)).planned.pod.requests["cpu"] >= rows["load"].max()
+
+
 def test_a_pool_keeps_the_nodes_of_its_own_peak():
-    objects = []
-    for pool, count in (("day", 20), ("night", 12)):
-        objects += [workload(pool, count), *(node(f"{pool}-{i}") for i in range(count // 4))]
-        objects[-1 - count // 4]["spec"]["template"]["spec"]["nodeSelector"] = {"pool": pool}
-        for one in objects[-count // 4 :]:
+    histories, objects, hours = [], [], np.arange(7 * 144) % 144 // 6
+    for pool, count, busy in (("day", 20, 12), ("night", 12, 2)):
+        load = np.where(hours == busy, 0.8 * count, 1)
+        histories.append(used(pool, count, peak=1, load=load, cpu=load / count))
+        manifest, nodes = workload(pool, count), [node(f"{pool}-{i}") for i in range(6)]
+        manifest["spec"]["template"]["spec"]["nodeSelector"] = {"pool": pool}
+        for one in nodes:
             one["metadata"]["labels"] = {"pool": pool}
-    night = used("night", 12, peak=6)
-    night = night.with_columns(**{name: np.roll(night[name], 72) for name in ("load", "cpu")})
-    result = plan([used("day", 20, peak=14), night], *objects)
-    kept = sum(name.startswith("night") for name in result.nodes.stays)
-    assert 4 * kept >= night["load"].max()
+        objects += [manifest, *nodes]
+    kept = [name.partition("-")[0] for name in plan(histories, *objects).nodes.stays]
+    assert 4 * kept.count("day") >= 16
+    assert 9.6 <= 4 * kept.count("night") < 24
 
 
 def test_nodes_that_are_not_there_are_no_saving():
@@ -237,3 +248,20 @@ def test_the_sample_is_planned_and_its_page_draws(foresail, open_report, tmp_pat
     page.locator("#detail .chart .scatterlayer .trace").first.wait_for(state="attached")
     assert "Saved a month" in page.inner_text(".figures")
     assert page.locator(".js-plotly-plot").count() == 5
+
+
+def test_a_template_copied_from_a_pod_patches_no_injected_proxy_and_reorders_nothing():
+    web, names = workload("web", 20), ("istio-proxy", "main")
+    pod = web["spec"]["template"]["spec"]
+    (app,) = pod["containers"]
+    pod["containers"] = [app | {"name": name} for name in names]
+    pod["initContainers"] = [app | {"name": name} for name in ("migrate", "wait")]
+    web["metadata"]["annotations"] = {FROM_POD: "true"}
+    rows = used("web", 20, peak=8)
+    parts = [replace(rows, labels={**rows.labels, "container": name}) for name in (*names, "wait")]
+    result = api.rightsize(parts, cluster=cluster_from([web], "the test"))
+    written = patch_files([patch_of(one) for one in result.workloads], "kustomize")
+    patched = yaml.safe_load(written["shop-web-deployment.yaml"])["spec"]["template"]["spec"]
+    assert {group: [one["name"] for one in some] for group, some in patched.items()} == {
+        "containers": ["main"]
+    }

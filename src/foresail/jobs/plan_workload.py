@@ -15,6 +15,7 @@ from foresail.jobs.plan_setup import Setup, by_hour, weight
 from foresail.jobs.replay_workload import HPA, recorded_replicas, run_policy
 from foresail.model.cluster_pods import CPU, PodSpec
 from foresail.model.history import Floats, History
+from foresail.model.units import DAY
 from foresail.scale.demand import demand_of
 from foresail.scale.policy import Context
 from foresail.scale.slo import NoCapacityError, fit_capacity
@@ -103,7 +104,8 @@ def resized_only(name: str, advice: Recommendation, reason: str, today: Setup | 
 
 
 def plan_workload(case: Case) -> WorkloadPlan:
-    advice, name = case.advice, case.history.name
+    advice, name = _safe_at_todays_count(case), case.history.name
+    case = replace(case, advice=advice)
     if advice.workload.daemon or advice.workload.batch:
         return resized_only(name, advice, f"a {advice.workload.kind} is not autoscaled")
     try:
@@ -130,6 +132,16 @@ def plan_workload(case: Case) -> WorkloadPlan:
     for option in _autoscaled(case, staying, counts):
         best = option if _better(option, best, risk) else best
     return best
+
+
+def _safe_at_todays_count(case: Case) -> Recommendation:
+    """Usage that was measured while more pods shared the load is no reason to shrink the few left."""
+    counts = recorded_replicas(case.history)
+    if counts is None or _has_hpa(case) or case.advice.status != "over-provisioned":
+        return case.advice
+    if counts[-1] < np.median(counts) and np.count_nonzero(counts <= counts[-1]) * case.history.step < DAY:
+        return case.advice.withhold(f"it has run on as few as {counts[-1]:g} replicas for less than a day")
+    return case.advice
 
 
 def _with_grounded_capacity(case: Case) -> History:

@@ -1,16 +1,23 @@
 """A Kubernetes or Swarm cluster at one moment, or as much of it as was read."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from foresail.model.cluster_pods import Pod, PodSpec, Ref, Resources
+from foresail.model.cluster_pods import Container, Pod, PodSpec, Ref, Resources
 from foresail.model.cluster_policies import Budget, Hpa, LimitRange, Quota
 from foresail.model.cluster_rules import EVERYTHING, NODE_NAME, Labels, Selector, Taint
 
 DAEMON_KINDS = ("DaemonSet", "GlobalService", "GlobalJob")
 BATCH_KINDS = ("Job", "CronJob", "ReplicatedJob", "GlobalJob")
+FROM_POD = "foresail.dev/template-from-pod"
+"""An annotation on a workload whose manifest was not seen, and whose template is copied from a pod."""
+_INJECTED = re.compile(
+    r"(istio|linkerd|kuma)-(proxy|sidecar|init|validation|network-validator)|vault-agent(-init)?|daprd"
+    r"|consul-(dataplane|connect-inject-init)|opentelemetry-auto-instrumentation.*|gke-gcsfuse-sidecar"
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,17 @@ class Workload:
     @property
     def batch(self) -> bool:
         return self.kind in BATCH_KINDS
+
+    @property
+    def from_pod(self) -> bool:
+        """Whether the template may hold injected containers, and has them in any order."""
+        return FROM_POD in self.annotations
+
+    @property
+    def written(self) -> tuple[Container, ...]:
+        """The containers that its manifest has. A mesh's gateway is a proxy and nothing else."""
+        own = tuple(one for one in self.template.containers if not _INJECTED.fullmatch(one.name))
+        return own if self.from_pod and any(one.role == "app" for one in own) else self.template.containers
 
 
 @dataclass(frozen=True)

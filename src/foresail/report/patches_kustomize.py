@@ -56,7 +56,8 @@ def _merge(patch: Patch) -> Tree:
         if resources := patch.resources(container.name):
             group = "containers" if container.role == "app" else "initContainers"
             pod.setdefault(group, []).append({"name": container.name, "resources": resources})
-    _keep_order(pod, patch)
+    if not workload.from_pod:
+        _keep_order(pod, patch)
     spec: Tree = {"template": {"spec": pod}} if pod else {}
     if workload.kind == "CronJob":
         spec = {"jobTemplate": {"spec": spec}}

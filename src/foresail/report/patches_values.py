@@ -48,7 +48,7 @@ def stack_files(patches: Sequence[Patch]) -> dict[str, str]:
 
 
 def _values(patch: Patch) -> dict[str, Any]:
-    containers = patch.workload.template.containers
+    containers = patch.workload.written
     apps = [one.name for one in containers if one.role == "app"]
     main = patch.workload.name if patch.workload.name in apps else apps[0]
     values: dict[str, Any] = {} if patch.replicas is None else {"replicaCount": patch.replicas}

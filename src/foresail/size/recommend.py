@@ -63,14 +63,17 @@ def study(
     whole, named = match_containers(declared, usages)
     if histories and not constraints.hpa and (hpa := recorded_hpa(histories[0], whole)):
         constraints = replace(constraints, hpa=hpa)
+    starters = [one for one in declared.written if one.role != "app"]
     findings = {}
     for container in whole.template.containers:
         usage, kills = named.get(container.name), constraints.kills(container.name)
         if container.role == "init" and not (usage or kills):
             continue
         found = examine(usage, container, goal, batch=batch or container.role == "init", kills=kills)
-        if not declared.template.container(container.name):
+        if container not in declared.written:
             found = _only_said(found, "it is not in the manifest, so set this where it is injected")
+        elif declared.from_pod and container in starters and len(starters) > 1:
+            found = _only_said(found, "a patch needs the order of init containers; give --kubeconfig")
         elif "" in usages and not named:
             why = "insufficient data: the history names no container; add a 'container' column"
             found = replace(

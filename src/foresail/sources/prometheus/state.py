@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foresail.model.cluster import FROM_POD
 from foresail.model.cluster_rules import HOSTNAME, ZONE, Labels
 from foresail.sources.labels import Owner, as_exported
 from foresail.sources.prometheus.client import Client, Sample
@@ -235,6 +236,7 @@ def _workload(
             "name": owner.name,
             "namespace": namespace,
             "labels": _prefixed(facts["labels"], "label_"),
+            "annotations": {FROM_POD: "true"},
         },
         "spec": {"jobTemplate": {"spec": spec}} if owner.kind == "CronJob" else spec,
     }
