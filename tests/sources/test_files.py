@@ -1,3 +1,4 @@
+import json
 from datetime import date
 
 import numpy as np
@@ -283,3 +284,17 @@ def test_a_folder_that_does_not_fit_in_memory_streams_in_any_order(tmp_path, mon
         for read, written in zip(histories, fleet, strict=True):
             assert read.name == written.name
             assert_array_equal(read["load"], written["load"])
+
+
+@pytest.mark.parametrize("twin", ["Web", "web.", "\uff57\uff45\uff42"])
+def test_a_name_typed_in_two_ways_is_noted(twin, tmp_path):
+    (file := tmp_path / "in.csv").write_text(f"time,workload,load\n1767571200,web,1\n1767571260,{twin},2\n")
+    source = HistoryFile(file)
+    assert len(source.read(["load"])) == 2
+    assert f"'{twin}'" in source.notes[0]
+
+
+def test_spaces_around_a_name_in_json_are_dropped(tmp_path):
+    rows = [{"time": 1767571200 + 60 * i, "workload": name, "load": i} for i, name in enumerate(["a", " a "])]
+    (file := tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert [(one.name, len(one)) for one in HistoryFile(file).read(["load"])] == [("a", 2)]

@@ -58,7 +58,7 @@ def parse_documents(data: bytes, origin: str) -> list[Any]:
     try:
         documents = list(_json_values(text, origin))
     except json.JSONDecodeError as error:
-        if origin.lower().endswith(".json"):
+        if origin.lower().endswith((".json", ".jsonl", ".ndjson")):
             raise InputError(f"{origin}, line {error.lineno}: not valid JSON. {error.msg}.") from None
         documents = _yaml_values(text, origin)
     return [document for document in documents if document]

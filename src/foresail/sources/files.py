@@ -1,9 +1,10 @@
 """History from a file, or from a folder of Parquet files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -119,7 +120,9 @@ class HistoryFile:
         for key in rows.spool.keys:
             name = key.namespace, key.workload
             workloads[name] = {**workloads.get(name, known.get(name, {})), **rows.labels.get(key, {})}
-        return self.selection.choose(workloads, self.title)
+        chosen = self.selection.choose(workloads, self.title)
+        self._remarks += islice(_near_twins(sorted(chosen)), 5)
+        return chosen
 
     def _on_grid(self, rows: Rows, series: dict[Series, Floats]) -> list[History]:
         roles, first, conflicts = list(rows.layout.values), next(iter(series)), self._repairs.conflicting
@@ -154,3 +157,12 @@ class HistoryFile:
             workload = replace(workload, labels={**workload.labels, "load_unit": "cores"})
         learns = from_cpu and "capacity" in wanted and "capacity" not in workload
         return with_capacity(workload, self.latency_slo) if learns else workload
+
+
+def _near_twins(names: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """A name that was typed in two ways splits one workload's history."""
+    seen: dict[tuple[str, str], str] = {}
+    for namespace, name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(" .")
+        if (twin := seen.setdefault((namespace, plain), name)) != name:
+            yield f"'{twin}' and '{name}' are read as two workloads. If they are one, spell them alike."

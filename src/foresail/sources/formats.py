@@ -43,7 +43,7 @@ def open_history(path: Path, chosen: Mapping[str, str], step: float | None) -> T
 
 
 def _is_document(path: Path) -> bool:
-    if path.suffix.lower() in (".yaml", ".yml", ".json") or not path.is_file():
+    if path.suffix.lower() in (".yaml", ".yml", ".json", ".jsonl", ".ndjson") or not path.is_file():
         return path.is_file()
     with reading(path), path.open("rb") as file:
         head = file.read(64)
@@ -77,7 +77,7 @@ def _from_documents(path: Path, documents: list[Any]) -> pl.DataFrame:
 
 def _as_text(rows: list[Any]) -> pl.DataFrame:
     def column(name: object) -> pl.Series:
-        cells = [None if (cell := row.get(name)) is None else str(cell) for row in rows]
+        cells = [None if (cell := row.get(name)) is None else str(cell).strip() for row in rows]
         return pl.Series(str(name), cells, pl.String)
 
     return pl.DataFrame(list(map(column, dict.fromkeys(chain.from_iterable(rows)))))
