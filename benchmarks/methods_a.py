@@ -114,6 +114,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     show("periodic, open", run_open(periodic()))
     show("periodic, open, all under the guards", run_open(periodic(), guards=True))
+    show("periodic, open, 2 min a level", run_open(periodic(2)))
     show("periodic, open, 5 min a level", run_open(periodic(5)))
     show("periodic, open, 5 min a level, start-up 1 min, 2% noise", run_open(periodic(5, 0.02), startup=60))
     show("periodic, closed", run_closed(periodic()))

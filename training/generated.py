@@ -19,12 +19,16 @@ KINDS = {"people": 0.36, "steady": 0.24, "bursts": 0.14, "switching": 0.14, "sch
 def generate(rng: np.random.Generator, step: float, days: float, kind: str | None = None) -> Floats:
     """Load at one row every `step` seconds: never negative, NaN in gaps, its 99th percentile about 1.
 
-    Row 0 falls at a random time of the week. `kind` is one of KINDS, drawn at random if not given.
+    Row 0 falls at a random time of the week. `kind` is "cyclic" or one of KINDS, by default drawn from those.
     """
     draw = Draw(rng, step, int(days * DAY / step))
     load = getattr(draw, kind or rng.choice(list(KINDS), p=list(KINDS.values())))()
-    load = draw.accidents(np.maximum(load, 0))
-    return (load / max(np.nanquantile(load, 0.99), 0.02 * np.nanmax(load), 1e-9)).round(9)
+    return normalised(draw.accidents(np.maximum(load, 0))).round(9)
+
+
+def normalised(load: Floats) -> Floats:
+    """With its 99th percentile at 1, unless nearly all of it is idle."""
+    return load / max(np.nanquantile(load, 0.99), 0.02 * np.nanmax(load), 1e-9)
 
 
 class Draw:
@@ -94,6 +98,35 @@ class Draw:
         rest = self.spread(0.003, 0.5) * self.noise(self.spread(0.01, 0.6)) if self.chance(0.8) else 0
         load = load * self.noise(self.spread(0.003, 0.3)) + rest
         return (load + (self.spread(0.05, 1) * self.spikes() if self.chance(0.5) else 0)) * self.shifts(0.2)
+
+    def cyclic(self) -> Floats:
+        """Batch rounds, games and load generators: a cycle that keeps to no clock, and may change or end."""
+        load = self.cycle()
+        if self.chance(0.25):
+            at = self.rng.integers(self.rows)
+            load[at:] = self.cycle()[at:] * self.spread(0.4, 2.5) if self.chance(0.6) else load.min()
+        load = load * self.drift(self.spread(0.001, 0.15))
+        if self.chance(0.25):
+            load = load + self.spread(0.05, 1) * self.spikes()
+        if self.chance(0.35):
+            return self.counted(load, self.spread(10, 5000))
+        return load * self.noise(self.spread(0.001, 0.2))
+
+    def cycle(self) -> Floats:
+        """Stairs, ramps or a wave, with a period of a few rows to several hundred."""
+        rng, period = self.rng, self.spread(4, min(750, self.rows / 5))
+        phase = (np.arange(self.rows) / (round(period) if self.chance(0.6) else period) + rng.random()) % 1
+        levels, style = rng.random(int(self.spread(2, 13))), rng.random()
+        if self.chance(0.5):
+            levels = np.r_[np.sort(levels[::2]), np.sort(levels[1::2])[::-1]]
+        edges = np.sort(rng.random(len(levels))) if self.chance(0.6) else np.arange(len(levels)) / len(levels)
+        if style < 0.45:
+            shape = levels[np.searchsorted(edges, phase) - 1]
+        elif style < 0.8:
+            shape = np.interp(phase, edges, levels.round() if self.chance(0.4) else levels, period=1)
+        else:
+            shape = np.sin(np.pi * phase) ** self.spread(1, 8)
+        return self.spread(0.02, 1.5) + self.smooth(shape, self.step * self.spread(0.05, 2))
 
     # Slow shapes.
 

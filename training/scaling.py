@@ -25,7 +25,7 @@ from foresail.scale.auto.network import ANCHORS, CURVES, HORIZONS, LEAST_WIDTH, 
 
 Layers = list[tuple[jax.Array, jax.Array]]
 BATCH = 1024
-EMPHASIS = jnp.array([1.0, 0.7])
+EMPHASIS = jnp.array([1.0, 0.7, 0.3])
 """Of each horizon, in the loss."""
 
 
@@ -52,7 +52,8 @@ def loss(layers: Layers, mean: jax.Array, scale: jax.Array, batch: jax.Array, di
     widths = LEAST_WIDTH + jnp.exp(jnp.clip(widths, -15, np.log(WIDEST)))
     bar = jnp.minimum(features[:, FIT], features[:, RECENT]) + 1.5 * dice
     above = (actual > bar)[:, None]
-    z = (jnp.maximum(actual, bar)[:, None] - features[:, ANCHORS].T) / widths - offsets
+    anchors = features[:, ANCHORS].T.reshape(HORIZONS, PARTS, -1)
+    z = (jnp.maximum(actual, bar)[:, None] - anchors) / widths - offsets
     tail = jnp.exp(-jnp.abs(z))
     chance = jnp.where(above, tail / (1 + tail) / widths, jnp.where(z > 0, 1, tail)) / (1 + tail)
     shares = jnp.exp(jnp.clip(shares, -15, 30))
@@ -117,11 +118,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--examples", type=int, default=5_000_000)
-    parser.add_argument("--steps", type=int, default=50_000)
+    parser.add_argument("--steps", type=int, default=60_000)
     parser.add_argument("--output", type=Path, default=Path(network.__file__).with_name("weights.bin"))
     args = parser.parse_args()
     rng = np.random.default_rng(0)
-    table = examples(rng, args.examples, public_traces(args.data) if args.data else [], 0.25)
+    table = examples(rng, args.examples, public_traces(args.data) if args.data else [])
     args.output.write_bytes(train(rng, table, args.steps).tobytes())
 
 

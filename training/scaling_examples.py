@@ -6,23 +6,27 @@ from pathlib import Path
 import numba
 import numpy as np
 import polars as pl
-from generated import DAY, Floats, generate
+from generated import DAY, MINUTE, Floats, generate, normalised
 
 from foresail.scale.auto.arithmetic import Record, squash
 from foresail.scale.auto.features import FEATURES, FIT, VIEW, describe
+from foresail.scale.auto.network import HORIZONS
 from foresail.scale.auto.past import PAST, remember, start_past
 from foresail.scale.auto.rings import Ring, empty_rings
 
 LICENSED = ("crane", "servegen", "azure")
 """The sources whose terms let shipped weights learn from them."""
 SETTINGS = {
-    (60, 6): 0.36, (60, 2): 0.1, (60, 1): 0.02, (60, 3): 0.04, (60, 4): 0.03, (60, 11): 0.04, (120, 4): 0.03,
-    (120, 9): 0.02, (300, 2): 0.22, (300, 3): 0.02, (300, 7): 0.01, (600, 2): 0.06, (900, 2): 0.02,
-    (1800, 2): 0.01, (1800, 11): 0.005, (3600, 2): 0.01, (3600, 1): 0.005,
+    (1, 1): 0.002, (1, 4): 0.004, (2, 3): 0.005, (2, 6): 0.004, (4, 4): 0.005, (5, 2): 0.005, (10, 6): 0.005,
+    (15, 3): 0.012, (15, 5): 0.012, (30, 2): 0.008, (30, 5): 0.008,
+    (60, 6): 0.36, (60, 2): 0.1, (60, 1): 0.02, (60, 3): 0.03, (60, 4): 0.025, (60, 11): 0.03, (120, 4): 0.02,
+    (120, 9): 0.015, (300, 2): 0.22, (300, 3): 0.02, (300, 7): 0.01, (600, 2): 0.05, (900, 2): 0.015,
+    (1800, 2): 0.007, (1800, 11): 0.003, (3600, 2): 0.007, (3600, 1): 0.003,
 }  # fmt: skip
 """The share of examples for each tick (in seconds) and lead (in ticks)."""
-COLUMNS = FEATURES + 3
-"""The features, the load at both horizons, and the example's weight."""
+PUBLIC_SHARE = 0.27
+COLUMNS = FEATURES + HORIZONS + 1
+"""The features, the load at each horizon, and the example's weight."""
 Trace = tuple[Floats, float]
 
 
@@ -36,17 +40,15 @@ def public_traces(folder: Path) -> list[Trace]:
     ]
 
 
-def examples(rng: np.random.Generator, count: int, traces: list[Trace], public_share: float) -> np.ndarray:
+def examples(rng: np.random.Generator, count: int, traces: list[Trace]) -> np.ndarray:
     table, filled = np.empty((count, COLUMNS), np.float16), 0
-    for load, tick, lead in _series(rng, traces, public_share):
-        demand = load / max(np.nanquantile(load, 0.99), 0.02 * np.nanmax(load), 1e-9)
-        demand *= np.exp(rng.normal(np.log(30), 1.3))
+    for load, tick, lead in _series(rng, traces):
+        demand = normalised(load) * np.exp(rng.normal(np.log(25), 1.3))
         past, view = np.zeros(1, PAST), np.zeros(1, VIEW)
         start_past(past, tick, lead)
         rows = np.empty((len(demand), COLUMNS), np.float32)
-        rows = rows[
-            : _collect(past[0], empty_rings(tick), view[0], demand, rng.random((len(demand), 2)), rows)
-        ][: count - filled]
+        found = _collect(past[0], empty_rings(tick), view[0], demand, rng.random((len(demand), 2)), rows)
+        rows = rows[: min(found, count - filled)]
         table[filled : filled + len(rows)] = rows
         filled += len(rows)
         if filled == count:
@@ -55,21 +57,33 @@ def examples(rng: np.random.Generator, count: int, traces: list[Trace], public_s
     return table
 
 
-def _series(
-    rng: np.random.Generator, traces: list[Trace], public_share: float
-) -> Iterator[tuple[Floats, int, int]]:
+def _series(rng: np.random.Generator, traces: list[Trace]) -> Iterator[tuple[Floats, int, int]]:
     settings = list(SETTINGS)
-    days = 13
-    odds = np.array([share * min(tick, 900) for (tick, _), share in SETTINGS.items()])
+    odds = np.array([share / _length(tick) for (tick, _), share in SETTINGS.items()])
     while True:
         tick, lead = settings[rng.choice(len(settings), p=odds / odds.sum())]
         usable = [trace for trace in traces if tick % trace[1] == 0]
-        if usable and rng.random() < public_share * min(1, (120 / tick) ** 0.5):
-            load = _varied(rng, usable, tick)
+        if rng.random() < (0.04 if tick >= MINUTE else 0.4):
+            loads = _brief(rng, tick)
+        elif usable and rng.random() < PUBLIC_SHARE * min(1, (120 / tick) ** 0.5):
+            loads = [_varied(rng, usable, tick)]
         else:
-            load = generate(rng, tick, days * max(1, tick / 900))
-        if np.isfinite(load[0]):
-            yield load, tick, lead
+            loads = [generate(rng, tick, _length(tick) * tick / DAY)]
+        yield from ((load, tick, lead) for load in loads if np.isfinite(load[0]))
+
+
+def _length(tick: int) -> float:
+    """The ticks in a series: 13 days, where that is neither too few nor too many."""
+    return float(np.clip(13 * DAY / tick, 1248, 30_000))
+
+
+def _brief(rng: np.random.Generator, tick: int) -> list[Floats]:
+    """Short series, most with a cycle, so that the network also learns what a little history is worth."""
+    loads: list[Floats] = []
+    while sum(map(len, loads)) < _length(tick):
+        step, ticks = max(tick, MINUTE), 150 * 25 ** rng.random()
+        loads.append(generate(rng, step, ticks * step / DAY, "cyclic" if rng.random() < 0.75 else None))
+    return loads
 
 
 def _varied(rng: np.random.Generator, traces: list[Trace], tick: int) -> Floats:
@@ -92,12 +106,12 @@ def _collect(past: Record, rings: Ring, view: Record, demand: Floats, dice: Floa
     for t in range(len(demand) - lead):
         remember(past, rings, demand[t])
         describe(past, rings, view, not np.isnan(demand[t]))
-        horizons = lead, 1 + int(dice[t, 0] * lead)
+        horizons = lead, 1 + int(dice[t, 0] * lead), 1
         row = rows[count]
-        for i in range(2):
+        for i in range(HORIZONS):
             row[FEATURES + i] = squash(np.float32((demand[t + horizons[i]] - past.level) / past.spread))
-        surprise = max(row[FEATURES], row[FEATURES + 1] - 0.3) - view.features[FIT]
-        keep = min(0.5, 0.03 + 0.1 * max(surprise, 0.0) ** 2)
+        surprise = max(row[FEATURES], row[FEATURES + 1] - 0.3, row[FEATURES + 2] - 0.3) - view.features[FIT]
+        keep = min(0.5, 0.035 + 0.1 * max(surprise, 0.0) ** 2)
         if dice[t, 1] < keep and not np.isnan(demand[t] + row[FEATURES:-1].sum()):
             for i in range(FEATURES):
                 row[i] = view.features[i]

@@ -3,7 +3,8 @@
 Where a little more risk saves in proportion to what is idle, the right price is a fixed share of
 idle replicas / risk. That share is learned slowly from the balance, and moved at once by it.
 
-The numbers here were tuned on generated load and on the traces that the network learned from.
+A day here is at most 1,440 ticks, so that short ticks learn their price as soon as one-minute ticks do.
+The numbers were tuned on generated load and on the traces that the network learned from.
 """
 
 import math
@@ -15,9 +16,9 @@ from foresail.scale.auto.arithmetic import Record, part
 PRACTICE_DAYS = 3
 """Two days to see the daily cycle and one to price it. What they spend or save is not carried forward."""
 WINDOW_DAYS = 30
-FIRST_SHARE, LEAST_SHARE, MOST_SHARE = -1.5, -2.0, 0.2
+FIRST_SHARE, LEAST_SHARE, MOST_SHARE = -1.0, -1.2, 0.2
 """Logarithms of the price as a share of idle replicas / risk."""
-MOST_CHANCE = 0.3
+MOST_CHANCE = 0.15
 """However cheap overload is, a peak that is this likely is served."""
 
 BUDGET = np.dtype(
@@ -25,6 +26,7 @@ BUDGET = np.dtype(
         ("risk", "f8"),
         ("day", "f8"),  # in ticks
         ("incident", "f8"),  # the ticks that one surprise tends to overload
+        ("aim", "f8"),  # the mean chance of overload to steer for
         ("age", "f8"),
         ("allowed", "f8"),  # overloaded ticks, fading over the window
         ("balance", "f8"),  # those not spent
@@ -40,8 +42,9 @@ BUDGET = np.dtype(
 
 def start_budget(budget: Record, risk: float, day: float, lead: int) -> None:
     budget["risk"], budget["day"], budget["incident"] = risk, day, math.sqrt(lead)
+    # Where a day's allowance is less than one start-up, luck counts for much, so it aims lower.
+    budget["aim"] = risk / (1 + 0.5 * lead / (risk * day))
     budget["share"] = FIRST_SHARE
-    budget["streak"] = risk * day + budget["incident"]  # nothing has yet shown the forecast to be right
 
 
 @part
@@ -58,16 +61,17 @@ def spend(budget: Record, over: float, chance: float, idle: float) -> None:
 
     daily = risk * day + budget.incident
     reserve = (
-        0.8 * budget.incident + 0.6 * math.sqrt(budget.allowed * budget.incident) + 0.05 * budget.allowed
+        0.8 * budget.incident + 0.45 * math.sqrt(budget.allowed * budget.incident) + 0.03 * budget.allowed
     )
     # A quiet week must not buy a bad day.
     budget.balance = min(budget.balance, reserve + 1.3 * daily)
-    push = min(max((reserve - budget.balance) / (2.7 * budget.incident + 0.9 * reserve), -1.0), 1.0)
-    drift = push + 0.5 * (min(chance / risk, 6.0) - 1)
+    push = min(max((reserve - budget.balance) / (2.7 * budget.incident + 0.9 * reserve), -1.0), 2.0)
+    drift = push + 0.5 * (min(chance / budget.aim, 6.0) - 1)
     budget.share = min(max(budget.share + drift / min(2.7 * day, budget.age + 20), LEAST_SHARE), MOST_SHARE)
-    budget.price = math.exp(budget.share + push) * budget.idle / risk
+    budget.price = math.exp(budget.share + push + 3 * (budget.streak / daily) ** 2) * budget.idle / risk
 
     # One long incident says little about the next hours. Many separate ones say that the forecast is wrong.
-    budget.streak = min(max(0.0, budget.streak + max(0.0, over - budget.was_over) - 1.5 * risk), 2 * daily)
+    budget.streak = min(max(0.0, budget.streak + max(0.0, over - budget.was_over) - 1.2 * risk), 2 * daily)
     budget.was_over = over
-    budget.most_chance = max(MOST_CHANCE, 2 * risk) * math.exp(-4 * budget.streak / daily)
+    doubt = max(budget.streak / daily, 1 - budget.age / day)  # at first, nothing has shown it to be right
+    budget.most_chance = max(MOST_CHANCE, 2 * risk) * math.exp(-4 * doubt)

@@ -1,4 +1,4 @@
-"""The count with the least expected cost: replicas, plus priced overload, plus a charge for each start."""
+"""The count with the least expected cost: replicas, plus priced overload."""
 
 import math
 
@@ -8,7 +8,7 @@ from foresail.model.compiled import row_kernel
 from foresail.model.history import Floats
 from foresail.scale.auto.arithmetic import Record, exp, part, squash
 from foresail.scale.auto.budget import BUDGET, spend
-from foresail.scale.auto.network import ARRIVAL, HORIZONS, MEANWHILE, PARTS
+from foresail.scale.auto.network import ARRIVAL, HORIZONS, MEANWHILE, NEXT, PARTS
 from foresail.scale.auto.outlook import CENTRE, EXPECTED, HIGHEST, LEVEL, SHARE, SLOPE, SPREAD, UNGUIDED
 from foresail.scale.policy import Step
 
@@ -17,9 +17,11 @@ FORECAST, JUMP, UNKNOWN, REACTIVE = 0, 1, 2, 4
 CANDIDATES = 32
 KEEPING = 0.68
 """The weight of the ticks before a new replica could serve. Only a replica that is kept helps in those."""
-START_CHARGE = 0.6
-"""In replicas for one tick."""
+NEXT_WEIGHT = 0.5
+STARTING = 0.49
+"""A new replica is paid for long before it serves, so what it saves counts this much, over √lead."""
 JUMP_FROM, JUMP_ROOM = 1.25, 1.2
+GREAT_JUMP, STILL_HIGH, SETTLING_STARTUPS = 2.0, 0.7, 8
 MOST_ROOM = 1.5
 """Times the highest demand seen. A forecast that knows little, as in its first minutes, has endless tails."""
 
@@ -31,11 +33,14 @@ CHOOSER = np.dtype(
         ("rows", "f8"),  # known rows of this tick
         ("over", "f8"),  # those that were overloaded
         ("jump", "f8"),  # the highest demand since it leapt above what serves
+        ("before", "f8"),  # what served then
+        ("settling", "f8"),  # the rows for which it stays covered
         ("count", "f8"),  # the last choice, and what the reason quotes of it
         ("expected", "f8"),
         ("peak", "f8"),
         ("chance", "f8"),
         ("unguided", "f8"),
+        ("avoidable", "f8"),  # the part of that chance that a higher count would have removed
         ("counts", "f8", CANDIDATES),
         ("squashed", "f4", CANDIDATES),
         ("chances", "f4", (HORIZONS, CANDIDATES)),
@@ -51,21 +56,21 @@ def propose(step: Step) -> tuple[float, int]:
         chooser.rows += 1
         # No price cures an overload at the maximum, so it must not make the other hours dearer.
         chooser.over += chooser.most > step.serving < demand
-        chooser.jump = max(chooser.jump, demand) if demand > JUMP_FROM * step.serving else 0.0
+        _follow_jump(chooser, demand, step.serving, len(step.coming))
     if outlook[SPREAD] > 0:
         idle = max(0.0, min(chooser.count, step.current) - (outlook[LEVEL] if math.isnan(demand) else demand))
-        spend(budget, chooser.over / max(chooser.rows, 1.0), chooser.chance, idle)
+        spend(budget, chooser.over / max(chooser.rows, 1.0), chooser.avoidable, idle)
         chooser.rows = chooser.over = 0.0
-        held = _list_counts(chooser, outlook, step.current)
+        _list_counts(chooser, outlook, step.current)
         _weigh(chooser, outlook)
-        _choose(chooser, held, step.current)
+        _choose(chooser, step.current, step.serving)
         chooser.expected, chooser.unguided = outlook[EXPECTED], outlook[UNGUIDED]
     reactive = REACTIVE if chooser.unguided or chooser.count == 0 else 0
     if math.isnan(demand) or chooser.count == 0:
         return step.current, UNKNOWN + reactive
     # A forecast takes a leap for a passing spike at first. If it lasts, its replicas must be on their way.
     if JUMP_ROOM * chooser.jump > chooser.count:
-        step.evidence[0], step.evidence[1] = chooser.jump, step.serving
+        step.evidence[0], step.evidence[1] = chooser.jump, chooser.before
         return JUMP_ROOM * chooser.jump, JUMP + reactive
     step.evidence[0], step.evidence[1], step.evidence[2] = chooser.expected, chooser.peak, chooser.chance
     step.evidence[3] = 1 - budget.balance / budget.allowed
@@ -73,8 +78,22 @@ def propose(step: Step) -> tuple[float, int]:
 
 
 @part
-def _list_counts(chooser: Record, outlook: Floats, current: float) -> int:
-    """Candidates, dense near the load and sparse further up. Returns the current one's place."""
+def _follow_jump(chooser: Record, demand: float, serving: float, startup: int) -> None:
+    """A jump is covered until it is served. A great one is covered until its noise has been learned, too."""
+    if demand > JUMP_FROM * serving:
+        if chooser.jump == 0:
+            chooser.before = serving
+        chooser.jump = max(chooser.jump, demand)
+        chooser.settling = SETTLING_STARTUPS * startup * (chooser.jump > GREAT_JUMP * chooser.before)
+    elif chooser.settling > 0 and demand > STILL_HIGH * chooser.jump:
+        chooser.settling -= 1
+    else:
+        chooser.jump = chooser.settling = 0.0
+
+
+@part
+def _list_counts(chooser: Record, outlook: Floats, current: float) -> None:
+    """Candidates, dense near the load and sparse further up. The current count is one of them."""
     lowest = max(chooser.least, np.floor(min(outlook[LEVEL], outlook[EXPECTED])))
     gap, last = max(1.0, outlook[SPREAD] / 8), CANDIDATES - 1
     extra = max(0.0, max(1.15 * outlook[HIGHEST] - lowest, 10 * outlook[SPREAD]) - gap * last)
@@ -84,7 +103,6 @@ def _list_counts(chooser: Record, outlook: Floats, current: float) -> int:
         held += chooser.counts[j] < current
     held = min(held, last)
     chooser.counts[held] = min(max(current, lowest), ceiling)
-    return held
 
 
 @part
@@ -93,7 +111,8 @@ def _weigh(chooser: Record, outlook: Floats) -> None:
     level, unit = outlook[LEVEL], 1 / outlook[SPREAD]
     for j in range(CANDIDATES):
         chooser.squashed[j] = squash(np.float32((chooser.counts[j] - level) * unit))
-        chooser.chances[ARRIVAL, j] = chooser.chances[MEANWHILE, j] = 0
+        for horizon in range(HORIZONS):
+            chooser.chances[horizon, j] = 0
     for i in range(HORIZONS * PARTS):
         share, slope = np.float32(outlook[SHARE + i]), np.float32(outlook[SLOPE + i])
         centre, horizon = np.float32(outlook[CENTRE + i]), i // PARTS
@@ -102,16 +121,25 @@ def _weigh(chooser: Record, outlook: Floats) -> None:
 
 
 @part
-def _choose(chooser: Record, held: int, current: float) -> None:
+def _choose(chooser: Record, current: float, serving: float) -> None:
+    """Add up what each further replica costs and saves, and stop where the sum is least."""
     budget, counts, chances = chooser.budget, chooser.counts, chooser.chances
-    best, least_cost = CANDIDATES - 1, math.inf
-    chooser.peak = counts[best]
-    for j in range(CANDIDATES - 1, -1, -1):
-        arrival = chances[ARRIVAL, j]
-        overload = (1 - KEEPING) * arrival + KEEPING * chances[MEANWHILE, min(j, held)]
-        cost = counts[j] + budget.price * overload + START_CHARGE * max(0.0, counts[j] - current)
-        if cost <= least_cost and arrival <= budget.most_chance:
+    beyond = chances[ARRIVAL, CANDIDATES - 1]  # no count can avoid this chance
+    best, cost, least_cost, chooser.peak = CANDIDATES - 1, 0.0, math.inf, counts[CANDIDATES - 1]
+    for j in range(CANDIDATES):
+        below, count = max(j - 1, 0), counts[j]
+        added, saved = count - counts[below], chances[ARRIVAL, below] - chances[ARRIVAL, j]
+        if count > current:
+            saved *= STARTING / budget.incident
+        else:
+            saved += KEEPING * (chances[MEANWHILE, below] - chances[MEANWHILE, j] - saved)
+        if counts[below] < serving:  # near the end of a peak, only the next tick is at stake
+            saved = max(saved, NEXT_WEIGHT * (chances[NEXT, below] - chances[NEXT, j]))
+        cost += added - budget.price * saved
+        chance = max(chances[ARRIVAL, j], chances[NEXT, j] if count < serving else 0.0)
+        if cost < least_cost and chance - beyond <= budget.most_chance:
             best, least_cost = j, cost
-        if max(arrival, chances[MEANWHILE, j]) <= budget.risk:
-            chooser.peak = counts[j]
+        if max(chances[ARRIVAL, j], chances[MEANWHILE, j]) <= budget.risk:
+            chooser.peak = min(chooser.peak, count)
     chooser.count, chooser.chance = counts[best], chances[ARRIVAL, best]
+    chooser.avoidable = chooser.chance - beyond

@@ -6,20 +6,21 @@ from importlib import resources
 import numpy as np
 from numpy.typing import NDArray
 
-from foresail.scale.auto.features import DAILY, FEATURES, FIT, LONG, MIDDLE, RANKS, SECOND
+from foresail.scale.auto.features import DAILY, FEATURES, FIT, LONG, MIDDLE, RANKS, RECENT, SECOND
 
 Bytes = NDArray[np.uint8]
 
-HORIZONS = 2
-ARRIVAL, MEANWHILE = range(HORIZONS)
-"""When a replica asked for now first serves, and any tick until then."""
-ANCHORS = (FIT, FIT, RANKS + 1, RANKS + 10, DAILY + MIDDLE, LONG + SECOND)
+HORIZONS = 3
+ARRIVAL, MEANWHILE, NEXT = range(HORIZONS)
+"""When a replica asked for now first serves, any tick until then, and the first of those."""
+HEIGHTS = (RANKS + 1, RANKS + 10, DAILY + MIDDLE, LONG + SECOND)
+ANCHORS = (FIT, FIT, *HEIGHTS, FIT, RECENT, *HEIGHTS, FIT, RECENT, *HEIGHTS)
 """Each horizon is a mixture of logistic curves, each placed near one of these features. So a ceiling, or
 the height of a nightly job, is known to the replica instead of being approximated by the network."""
-PARTS = len(ANCHORS)
-CURVES = HORIZONS * PARTS
+CURVES = len(ANCHORS)
+PARTS = CURVES // HORIZONS
 LEAST_WIDTH, WIDEST = 0.006, 3.0
-WIDTHS = (FEATURES, 96, 64, 40)
+WIDTHS = (FEATURES, 96, 64, 56)
 
 NETWORK = np.dtype(
     [(f"layer{i}", "f4", (WIDTHS[i] + 1, WIDTHS[i + 1])) for i in range(3)]  # the last row is the bias

@@ -82,11 +82,10 @@ def _read(past: Record, view: Record, outputs: Record, outlook: Floats) -> None:
         total = 0.0
         for i in range(horizon * PARTS, (horizon + 1) * PARTS):
             total += outputs[i]
-        for anchor in range(PARTS):
-            i = horizon * PARTS + anchor
+        for i in range(horizon * PARTS, (horizon + 1) * PARTS):
             outlook[SHARE + i] = outputs[i] / total
             outlook[SLOPE + i] = 1 / (LEAST_WIDTH + min(outputs[2 * CURVES + i], WIDEST))
-            outlook[CENTRE + i] += features[ANCHORS[anchor]] * outlook[SLOPE + i]
+            outlook[CENTRE + i] += features[ANCHORS[i]] * outlook[SLOPE + i]
     middle = 0.0
     for i in range(PARTS):
         middle += outlook[SHARE + i] * outlook[CENTRE + i] / outlook[SLOPE + i]
