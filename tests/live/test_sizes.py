@@ -10,11 +10,12 @@ from foresail.model.units import MIB
 DECLARED = {"requests": {"cpu": "50m", "memory": "100Mi"}, "limits": {"cpu": "200m", "memory": "250Mi"}}
 GROWN = {"requests": {"cpu": "120m", "memory": "300Mi"}, "limits": {"cpu": "480m", "memory": "750Mi"}}
 GROWING = 0.1125, 300 * MIB
+VPA = "VerticalPodAutoscaler"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _installed(kubernetes):
-    controllers.install(kubernetes)
+    controllers.install(kubernetes, controllers.custom_resource("autoscaling.k8s.io", "v1", VPA))
 
 
 @pytest.fixture
@@ -67,10 +68,11 @@ def test_r7_new_pods_get_fresh_sizes_then_stored_ones_and_else_their_own(room, s
         assert add_pod(room) == GROWN
 
 
-def test_r1_an_hpa_keeps_its_trigger_until_the_resized_pods_have_gone(room, start):
-    def target():
-        return room.read("HorizontalPodAutoscaler", "web")["spec"]["metrics"][0]["resource"]["target"]
+def target_of(room, name="web"):
+    return room.read("HorizontalPodAutoscaler", name)["spec"]["metrics"][0]["resource"]["target"]
 
+
+def test_r1_an_hpa_keeps_its_trigger_until_the_resized_pods_have_gone(room, start):
     deploy(room, "web", 2, {"requests": {"cpu": "1", "memory": "100Mi"}, "limits": {"cpu": "2"}})
     room.hpa(percent=70)
     opt_in(room, "Auto", size={"min_cpu": "250m"}, probation="1h")
@@ -78,16 +80,62 @@ def test_r1_an_hpa_keeps_its_trigger_until_the_resized_pods_have_gone(room, star
     with start(web=(0.1, 100 * MIB)):
         smaller = {"requests": {"cpu": "250m", "memory": "100Mi"}, "limits": {"cpu": "880m"}}
         assert eventually(lambda: resources(room, "web").count(smaller)) == 1
-        assert target() == {"type": "AverageValue", "averageValue": "700m"}
+        assert target_of(room) == {"type": "AverageValue", "averageValue": "700m"}
         room.edit("Autoscaler", "web", spec={"sizing": {"probation": "1s"}})
         eventually(lambda: resources(room, "web") == [smaller] * 2)
         assert pods(room, "web").keys() == names
         room.edit("Autoscaler", "web", spec={"sizing": {"mode": "Off"}})
         says(room, "Recommending")
-        assert target()["type"] == "AverageValue"
+        assert target_of(room)["type"] == "AverageValue"
         for name in names:
             room.delete("Pod", name)
-        eventually(lambda: target() == {"type": "Utilization", "averageUtilization": 70})
+        eventually(lambda: target_of(room) == {"type": "Utilization", "averageUtilization": 70})
+
+
+def test_the_watchdog_grows_back_what_was_cut_and_only_then_gives_an_hpa_its_percentage(
+    room, start, foresail
+):
+    def watchdog(*more):
+        cluster = "--kubeconfig", room.cluster.kubeconfig, "--namespace", room.namespace
+        return foresail("restore", "--stale", "5m", *cluster, *more).out
+
+    def requests(name):
+        return [one["requests"] for one in resources(room, name)]
+
+    percentage, cut = {"type": "Utilization", "averageUtilization": 70}, {"cpu": "250m", "memory": "300Mi"}
+    for name in ("web", "orphan"):
+        deploy(room, name, 2, {"requests": {"cpu": "1", "memory": "100Mi"}, "limits": {"cpu": "2"}})
+        room.hpa(name, most=2, percent=70)
+        opt_in(room, "Auto", name, size={"min_cpu": "250m"}, probation="1s")
+    with start(web=(0.1, 300 * MIB), orphan=(0.1, 300 * MIB)):
+        eventually(lambda: requests("web") == requests("orphan") == [cut] * 2)
+        assert watchdog() == "Nothing needs restoring.\n"
+    room.cluster.kubectl("delete", "mutatingwebhookconfiguration", room.namespace)
+    names = pods(room, "web").keys()
+    room.delete("Autoscaler", "orphan")
+    room.edit("Lease", "foresail", spec={"renewTime": "2020-01-01T00:00:00.000000Z"})
+    assert "Would restore the sizes of Deployment" in watchdog("--dry-run")
+    assert requests("web") == [cut] * 2
+    assert "orphan keeps its target as an amount" in watchdog()
+    grown = {"requests": {"cpu": "1", "memory": "300Mi"}, "limits": {"cpu": "2"}}
+    assert (resources(room, "web"), pods(room, "web").keys()) == ([grown] * 2, names)
+    assert (target_of(room), target_of(room, "orphan")["averageValue"]) == (percentage, "700m")
+    template = {"metadata": {"annotations": {"restarted": "now"}}}
+    room.edit("Deployment", "orphan", spec={"template": template})
+    eventually(lambda: cut not in requests("orphan"))
+    watchdog()
+    assert (target_of(room, "orphan"), watchdog()) == (percentage, "Nothing needs restoring.\n")
+
+
+def test_a_vpa_that_changes_the_same_pods_is_named_and_not_fought(room, start):
+    deploy(room, "web", 2, DECLARED)
+    room.add(VPA, "theirs", {"targetRef": {"kind": "Deployment", "name": "web"}})
+    opt_in(room, "Auto")
+    with start(web=GROWING):
+        assert "VerticalPodAutoscaler theirs sets these sizes too" in says(room, "Failed")
+        assert resources(room, "web") == [DECLARED] * 2
+        room.edit(VPA, "theirs", spec={"updatePolicy": {"updateMode": "Off"}})
+        eventually(lambda: resources(room, "web") == [GROWN] * 2)
 
 
 def test_o5_evictions_keep_to_budgets_and_their_count_survives_a_restart(room, start):

@@ -53,6 +53,19 @@ def test_a_trial_that_nobody_measured_is_not_promoted_but_undone():
     assert world.sizes("cpu") == [1000] * 4
 
 
+@pytest.mark.parametrize(("back", "least"), [({"seen": False}, 1000), ({"cpu": 0.9}, 950), ({}, 200)])
+def test_sizes_from_before_an_outage_cut_no_pod_until_usage_bears_them_out(back, least):
+    world = World()
+    world.run(25, cpu=0.1)
+    for place in range(4):
+        world.edit_pod(place, spec=world.workload.template)
+    world.restart()
+    world.run(1, **back)
+    assert world.sizes("cpu") == [1000] * 4
+    seen = [size for _ in range(30) if world.run() for size in world.sizes("cpu")]
+    assert least <= min(seen) <= least + 50
+
+
 @pytest.mark.parametrize("rolls", [False, True])
 def test_a_kill_after_every_pod_has_the_cut_reverts_it_for_good(rolls):
     world = World(size={"lower_memory_limit": True, "max_memory": "900Mi"}, rolls=rolls)

@@ -17,14 +17,14 @@ def restore(
         ),
     ] = None,
     lease: Annotated[
-        str | None, typer.Option(metavar="[NAMESPACE/]NAME", help="Only what this controller steered.")
+        str | None, typer.Option(metavar="[NAMESPACE/]NAME", help="Only what this controller changed.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespaces = None,
 ) -> None:
-    """Give steered HPAs and ScaledObjects their own settings back, and pause whoever steers them."""
+    """Give HPAs, ScaledObjects and pods that were cut their own settings back, and pause the controller."""
     from foresail.platforms.kubernetes.api import Api
     from foresail.platforms.kubernetes.assembly import answering, checked_names, lease_name
     from foresail.platforms.kubernetes.lease import Scope
@@ -44,9 +44,11 @@ def restore(
         print(f"{'Would pause' if dry_run else 'Paused'} all of the controller {name}. To resume: {resume}")
     for title in done.restored:
         print(f"{'Would restore' if dry_run else 'Restored'} {title}.")
+    for note in done.left:
+        print(note)
     for failure in done.failed:
         print(f"foresail: {printable(failure)}", file=sys.stderr)
     if done.failed:
         raise typer.Exit(1)
-    if not done.restored:
+    if not (done.restored or done.left):
         print("Nothing needs restoring.")

@@ -34,6 +34,7 @@ PATHS = {
     "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
     "HorizontalPodAutoscaler": "/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers",
     "ScaledObject": "/apis/keda.sh/v1alpha1/namespaces/{}/scaledobjects",
+    "VerticalPodAutoscaler": "/apis/autoscaling.k8s.io/v1/namespaces/{}/verticalpodautoscalers",
     "Widget": "/apis/example.com/v1/namespaces/{}/widgets",
     "Lease": "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
     "Pod": "/api/v1/namespaces/{}/pods",
@@ -57,10 +58,11 @@ def custom_resource(group, version, kind, **subresources):
         "subresources": subresources,
     }
     names = {"kind": kind, "plural": f"{kind.lower()}s"}
+    approval = {"api-approved.kubernetes.io": "unapproved, for tests"}  # a group under k8s.io needs one
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{names['plural']}.{group}"},
+        "metadata": {"name": f"{names['plural']}.{group}", "annotations": approval},
         "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [served]},
     }
 

@@ -3,6 +3,12 @@
 {{- define "foresail.restoreRules" }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, patch]}
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, patch]}
+{{- if .root.Values.sizing.enabled }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get]}
+- {apiGroups: [foresail.dev], resources: [autoscalers], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+{{- end }}
 {{- end }}
 
 {{- define "foresail.restoreLeaseRules" }}

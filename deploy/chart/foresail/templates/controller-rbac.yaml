@@ -2,7 +2,7 @@
 - {apiGroups: [foresail.dev], resources: [autoscalers], verbs: [get, list, watch]}
 - {apiGroups: [foresail.dev], resources: [autoscalers/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, watch]}
 - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
@@ -14,6 +14,7 @@
 {{- end }}
 {{- if .sizing.enabled }}
 - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
 {{- end }}
 {{- if .write }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [patch]}

@@ -166,11 +166,13 @@ class Sizing:
             columns |= {CEILING: most} if most < math.inf else {}
         return Sized(columns, condition)
 
+    def _fresh(self, now: float) -> float:
+        return now - 3 * READ_EVERY * self._tools.options.step
+
     def _propose(
         self, subject: Subject, memory: SizeMemory, settings: WorkloadSettings, now: float
     ) -> tuple[SizeMemory, Proposal]:
-        fresh = now - 3 * READ_EVERY * self._tools.options.step
-        proposal = propose(subject, memory, settings, self._known(subject), fresh)
+        proposal = propose(subject, memory, settings, self._known(subject), self._fresh(now))
         if proposal.known and proposal.sizes != memory.recommended:
             memory = replace(memory, recommended=proposal.sizes, reason=proposal.reason)
         return memory, proposal
@@ -201,9 +203,8 @@ class Sizing:
 
     def _act(self, subject: Subject, settings: WorkloadSettings, now: float) -> tuple[SizeMemory, Condition]:
         knowledge = self._known(subject)
-        at = Round(
-            subject, knowledge, now, settings.size.in_place, functools.partial(self._objection, subject)
-        )
+        objection = functools.partial(self._objection, subject)
+        at = Round(subject, knowledge, now, self._fresh(now), settings.size.in_place, objection)
         noticed, proposal = self._propose(subject, notice(subject, knowledge, now), settings, now)
         # Without usage a trial is neither called off nor promoted.
         wanted = noticed.trial.sizes if noticed.trial and not proposal.known else proposal.sizes

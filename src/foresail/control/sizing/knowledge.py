@@ -79,6 +79,9 @@ class Knowledge:
         contexts = _contexts(subject, goal, step)
         return all(contexts.get(name) == gauge.context for name, gauge in self.gauges.items())
 
+    def was_seen(self, container: str, resource: str, since: float) -> bool:
+        return container in self.gauges and self.gauges[container].seen.get(resource, -math.inf) >= since
+
     def was_measured(self, pod: str, since: float) -> bool:
         return any(self.measured.get(name, -math.inf) >= since for name in (pod, ANY))
 

@@ -4,9 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from foresail.control.sizing.knowledge import Knowledge
-from foresail.control.sizing.memory import Cut, SizeMemory, Sizes, Trial, lacking, sizes_of, with_sizes
+from foresail.control.sizing.memory import (
+    Allotment,
+    Cut,
+    SizeMemory,
+    Sizes,
+    Trial,
+    lacking,
+    sizes_of,
+    with_sizes,
+)
 from foresail.control.sizing.protocols import Action, Running, Step, Subject
-from foresail.model.cluster_pods import MEMORY, Pod
+from foresail.model.cluster_pods import MEMORY, Pod, PodSpec
 from foresail.model.units import HOUR, format_duration
 
 PATIENCE = HOUR
@@ -20,6 +29,8 @@ class Round:
     subject: Subject
     knowledge: Knowledge
     now: float
+    fresh: float
+    """Usage from before this is too old to shrink on."""
     in_place: bool
     objection: Callable[[Running | None], str]
     """Why this replica, or the whole workload, may not be disrupted now. It is asked last."""
@@ -63,9 +74,12 @@ def plan(at: Round, memory: SizeMemory) -> Plan:
     if subject.rolls:
         return _roll(at, memory)
     trying = _trying(at, memory)
+    wanted = (
+        memory.trial.sizes if memory.trial and one in trying else memory.sizes for one in subject.living
+    )
     targets = [
-        (one, memory.trial.sizes if memory.trial and one in trying else memory.sizes)
-        for one in subject.living
+        (one, _vouched_for(at, memory, one.pod.spec, sizes))
+        for one, sizes in zip(subject.living, wanted, strict=True)
     ]
     steps = [
         Step(_action(at, memory, one, sizes), sizes, one) for one, sizes in targets if _is_due(at, one, sizes)
@@ -126,6 +140,18 @@ def _trying(at: Round, memory: SizeMemory) -> list[Running]:
     return holders or sorted(living, key=rank)[:1]
 
 
+def _vouched_for(at: Round, memory: SizeMemory, pod: PodSpec, sizes: Sizes) -> Sizes:
+    """The sizes without any cut that recent usage does not bear out. They may be from before an outage."""
+    held, wanted = ({one.key: one for one in some} for some in (sizes_of(pod), memory.recommended))
+
+    def is_rash(one: Allotment) -> bool:
+        outgrown = one.is_below(wanted.get(one.key, one))
+        cut = one.is_below(held.get(one.key, one))
+        return cut and (outgrown or not at.knowledge.was_seen(*one.key, at.fresh))
+
+    return tuple(held[one.key] if is_rash(one) else one for one in sizes)
+
+
 def _is_due(at: Round, replica: Running, sizes: Sizes) -> bool:
     pod = replica.pod.spec
     if at.subject.changing and _cuts(sizes_of(pod), sizes_of(with_sizes(pod, sizes))):
@@ -169,7 +195,8 @@ def _disrupt(at: Round, made: Plan, steps: list[Step], under_way: int) -> Plan:
 
 
 def _roll(at: Round, memory: SizeMemory) -> Plan:
-    if not lacking(at.subject.workload.template, memory.sizes):
+    template = at.subject.workload.template
+    if not lacking(template, _vouched_for(at, memory, template, memory.sizes)):
         return Plan(memory)
     behind = len(at.subject.living) or 1
     if memory.replaced:

@@ -17,13 +17,11 @@ from foresail.platforms.kubernetes.affinity import affinity_for
 from foresail.platforms.kubernetes.api import Object
 from foresail.platforms.kubernetes.autoscalers import Autoscaler
 from foresail.platforms.kubernetes.bodies import answer, read_object, read_pod
-from foresail.platforms.kubernetes.marks import GROUP
+from foresail.platforms.kubernetes.marks import SIZED
 from foresail.platforms.kubernetes.resizer import resources_of
 
 LARGEST_REVIEW = 4 * MIB
 """The API server itself refuses an object of over 3 MiB."""
-SIZED = f"{GROUP}/sized"
-"""On a pod: what was changed as it was admitted."""
 DEFAULT_SCHEDULER = "default-scheduler"
 BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2)
 

@@ -17,7 +17,7 @@ from foresail.model.cluster_pods import Pod, PodSpec
 from foresail.model.errors import InputError
 from foresail.model.history import Floats, History
 from foresail.place.affinity import AffinitySettings, Rule, revise
-from foresail.platforms.kubernetes.api import Object
+from foresail.platforms.kubernetes.api import ABSENT, Object
 from foresail.platforms.kubernetes.autoscalers import Autoscaler
 from foresail.platforms.kubernetes.inventory import Inventory
 from foresail.report.pack_affinity import affinity_patch
@@ -77,7 +77,7 @@ class Matchmaker:
     def _workloads(self, asking: Iterable[Autoscaler]) -> Iterable[Workload]:
         for one in asking:
             informer = self._inventory.template_watch(one)
-            if informer and informer.trouble and informer.trouble.status not in (403, 404):
+            if informer and informer.trouble and informer.trouble.status not in ABSENT:
                 raise UnavailableError(str(informer.trouble))  # or its rule would be revoked as gone
             with suppress(UnavailableError, InputError):
                 if (workload := self._inventory.workload(one)).template.labels:

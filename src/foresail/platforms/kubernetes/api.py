@@ -24,6 +24,8 @@ WRITE_TIMEOUT = 4.0
 READ_TIMEOUT = 30.0
 WATCH_SECONDS = 60
 """A watch is renewed this often, which also bounds how long a dead connection can go unnoticed."""
+ABSENT = (403, 404)
+"""The statuses for a resource that is not permitted, or not installed."""
 _PAGE = 500
 
 

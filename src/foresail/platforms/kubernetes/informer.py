@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 from foresail.control.logs import describe, log
-from foresail.platforms.kubernetes.api import Api, ApiError, Object, Resource, key_of, version_of
+from foresail.platforms.kubernetes.api import ABSENT, Api, ApiError, Object, Resource, key_of, version_of
 
 Kept = TypeVar("Kept")
 Key = tuple[str, str]
@@ -101,9 +101,7 @@ class Informer(Generic[Kept]):
                     log("A watch failed", logging.ERROR, error)
                 self._troubles[namespace], failures = trouble, failures + 1
                 wait = (
-                    ABSENT_WAIT
-                    if trouble.status in (403, 404)
-                    else min(2 ** min(failures, 9) / 8, LONGEST_WAIT)
+                    ABSENT_WAIT if trouble.status in ABSENT else min(2 ** min(failures, 9) / 8, LONGEST_WAIT)
                 )
                 # At random, or every controller would list at the moment that the API server is back.
                 self._stop.wait(max(trouble.wait, wait * random.uniform(0.5, 1)))

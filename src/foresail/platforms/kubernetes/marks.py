@@ -8,6 +8,8 @@ PAUSED = f"{GROUP}/paused"
 """On an Autoscaler or its target. On the Lease, it pauses the whole controller."""
 ORIGINALS = f"{GROUP}/originals"
 """On a steered HPA or ScaledObject."""
+SIZED = f"{GROUP}/sized"
+"""On a pod: what was changed as it was admitted."""
 SCOPE = f"{GROUP}/scope"
 """On the Lease."""
 

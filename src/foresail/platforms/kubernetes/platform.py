@@ -12,7 +12,7 @@ from dataclasses import replace
 from foresail.control.logs import describe
 from foresail.control.protocols import Event, OutdatedError, Role, UnavailableError, Workload
 from foresail.model.status import Condition, Order, Status
-from foresail.platforms.kubernetes.api import Api, ApiError, Object
+from foresail.platforms.kubernetes.api import ABSENT, Api, ApiError, Object
 from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, EVENTS, Autoscaler, status_fields
 from foresail.platforms.kubernetes.informer import Informer
 from foresail.platforms.kubernetes.lease import Lease, Scope
@@ -23,7 +23,6 @@ from foresail.sources.selection import parse_selector
 
 ATTEMPTS = 4
 LONGEST_WAIT = 5.0
-_ABSENT = (403, 404)
 Identity = tuple[str, str, str]
 
 
@@ -59,7 +58,7 @@ class Kubernetes:
             raise UnavailableError("The Autoscaler resource is not installed. Apply the CRD.")
         keda = self.steerables[KEDA].trouble
         trouble = trouble or self.pods.trouble or self.steerables[HPA].trouble
-        if trouble := trouble or (keda if keda and keda.status not in _ABSENT else None):
+        if trouble := trouble or (keda if keda and keda.status not in ABSENT else None):
             raise UnavailableError(str(trouble))
 
     def mine(self) -> Iterator[tuple[Autoscaler, Autoscaler]]:
@@ -160,7 +159,7 @@ class Kubernetes:
             workload = _owned(workload, owners[0]) if owners else workload
         except Exception as error:  # whoever may edit one HPA must not be able to stop the loop
             return refuse("OwnerUnreadable", describe(error))
-        if trouble and reference[:2] in BUILT_IN and trouble.status not in _ABSENT:
+        if trouble and reference[:2] in BUILT_IN and trouble.status not in ABSENT:
             raise UnavailableError(str(trouble))
         if trouble or not (target := informer.get((one.namespace, reference.name))):
             return refuse("TargetNotFound", str(trouble or f"There is no {reference.kind} {reference.name}."))

@@ -13,7 +13,7 @@ from foresail.model.cluster import Cluster
 from foresail.model.cluster_pods import CPU, Pod, Ref
 from foresail.model.errors import InputError
 from foresail.model.units import MIB
-from foresail.platforms.kubernetes.api import ApiError, Object, Resource, key_of, version_of
+from foresail.platforms.kubernetes.api import ABSENT, Api, ApiError, Object, Resource, key_of, version_of
 from foresail.platforms.kubernetes.autoscalers import EVENTS, Autoscaler
 from foresail.platforms.kubernetes.informer import Informer
 from foresail.platforms.kubernetes.inventory import LIMIT_RANGES, Inventory, current
@@ -25,6 +25,7 @@ from foresail.size.resources import show
 from foresail.sources.cluster.kubernetes import cluster_from
 
 QUOTAS = Resource("v1", "resourcequotas")
+VPAS = Resource("autoscaling.k8s.io/v1", "verticalpodautoscalers")
 _BLANK = SizeMemory().dump()
 
 
@@ -92,9 +93,8 @@ class PodResizer:
         self._platform.claim(self._autoscaler(subject), {})
         if step.action == "evict":
             return self._evict(pod)
-        path = PODS.path(pod.spec.namespace, pod.name, "resize")
         try:
-            answer = self._api.patch(path, _resize_patch(pod, step.sizes), kind="strategic-merge")
+            answer = resize(self._api, pod, step.sizes)
         except ApiError as error:
             if _is_final(error, pod):
                 raise NotInPlaceError(str(error)) from None
@@ -106,6 +106,10 @@ class PodResizer:
 
     def _subject(self, name: str, one: Autoscaler, survey: "_Survey") -> Subject:
         workload = self._inventory.workload(one, survey.limit_ranges[one.namespace])
+        if (vpa := survey.vpas.get(workload.ref)) and one.spec.sizing.mode != "Off":
+            raise UnavailableError(
+                f"VerticalPodAutoscaler {vpa} sets these sizes too. Turn its updateMode or sizing.mode Off."
+            )
         target = self._platform.targets.informer(one.target).get((one.namespace, workload.name))
         return Subject(
             name,
@@ -158,6 +162,15 @@ class _Survey:
         self.replicas: dict[Ref | None, list[Running]] = defaultdict(list)
         for watched in filter(None, current(pods).values()):
             self.replicas[watched.pod.owner].append(watched.running)
+        vpas = inventory.objects("VerticalPodAutoscaler", VPAS)
+        absent = vpas.trouble and vpas.trouble.status in ABSENT
+        self.vpas = {
+            Ref(target.get("kind", ""), namespace, target.get("name", "")): name
+            for (namespace, name), thing in ({} if absent else current(vpas)).items()
+            if (target := thing.get("spec", {}).get("targetRef"))
+            and thing["spec"].get("updatePolicy", {}).get("updateMode") != "Off"
+        }
+        """Those that change pods, by target."""
         rules = cluster_from([*ranges, *quotas])
         self.rulebook = Rulebook(
             Cluster(
@@ -185,13 +198,15 @@ def _quantity(resource: str, amount: float) -> str | None:
     return show(resource, amount) if resource == CPU or amount % MIB == 0 else f"{amount:.0f}"
 
 
-def _resize_patch(pod: Pod, sizes: Sizes) -> Object:
+def resize(api: Api, pod: Pod, sizes: Sizes) -> Object:
     spec, changes = defaultdict(list), lacking(pod.spec, sizes)
     for one in pod.spec.containers:
         if any(change.container == one.name for change in changes):
             key = "containers" if one.role == "app" else "initContainers"
             spec[key].append({"name": one.name, "resources": resources_of(changes, one.name)})
-    return {"spec": spec}
+    return api.patch(
+        PODS.path(pod.spec.namespace, pod.name, "resize"), {"spec": spec}, kind="strategic-merge"
+    )
 
 
 def _is_final(error: ApiError, pod: Pod) -> bool:

@@ -1,14 +1,17 @@
-"""Giving steered autoscalers their own settings back. It needs no controller, so it can be the watchdog."""
+"""Giving autoscalers and pods their own settings back. It needs no controller, so it can be the watchdog."""
 
 import functools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from foresail.model.errors import InputError
-from foresail.platforms.kubernetes.api import Api, ApiError, Object
+from foresail.platforms.kubernetes.api import ABSENT, Api, ApiError, Object
+from foresail.platforms.kubernetes.autoscalers import Autoscaler
 from foresail.platforms.kubernetes.lease import age_of, attending, path_of
 from foresail.platforms.kubernetes.marks import PAUSED
+from foresail.platforms.kubernetes.restore_sizes import SizeRestorer
 from foresail.platforms.kubernetes.steering import KEDA, RESOURCES, Steerable
 
 ROUNDS = 5
@@ -20,6 +23,8 @@ class Restoration:
     restored: list[str] = field(default_factory=list)
     paused: list[str] = field(default_factory=list)
     """The Leases of controllers that would otherwise steer again at once."""
+    left: list[str] = field(default_factory=list)
+    """What is safe as it is, and takes new pods to undo."""
     failed: list[str] = field(default_factory=list)
 
 
@@ -31,17 +36,16 @@ def restore(
     lease: str | None = None,
     dry_run: bool = False,
 ) -> Restoration:
-    """With `stale`, only what was steered by a controller that has been silent that long, or has let go.
+    """With `stale`, only what was changed by a controller that has been silent that long, or has let go.
 
-    With `lease`, only what that controller steered.
+    With `lease`, only what that controller changed.
     """
     done, lease_of = Restoration(), functools.cache(lambda name: api.find(path_of(name)))
 
-    def put_back(one: Steerable) -> bool:
-        if not one.originals or lease not in (None, one.originals.lease):
+    def takes_over(name: str, namespace: str) -> bool:
+        if lease not in (None, name):
             return False
-        name = one.originals.lease
-        scope = attending(lease_of(name), one.namespace, *([] if stale is None else [stale]))
+        scope = attending(lease_of(name), namespace, *([] if stale is None else [stale]))
         if scope and scope.writes:
             if stale is not None:
                 return False
@@ -49,16 +53,29 @@ def restore(
                 if not dry_run:
                     _pause(api, name)
                 done.paused.append(name)
+        return True
+
+    def may_size(one: Autoscaler) -> bool:
+        # Only Auto's sizes are those of one hour. The others last out any outage.
+        return (not stale or one.spec.sizing.mode == "Auto") and takes_over(one.controller, one.namespace)
+
+    def put_back(one: Steerable) -> bool:
+        if not (one.originals and takes_over(one.originals.lease, one.namespace)):
+            return False
         if not dry_run:
             api.patch(one.path, one.restore(), one.version)
         return True
 
     for _ in range(ROUNDS):
-        done.failed, again = [], False
-        for one in _steerables(api, namespaces):
-            title = f"{one.kind} {one.namespace}/{one.name}"
+        sizes = SizeRestorer(api, may_size, dry_run=dry_run)
+        done.left, done.failed, again = sizes.left, [], False
+        steering = (
+            (f"{one.kind} {one.namespace}/{one.name}", functools.partial(put_back, one))
+            for one in _steerables(api, namespaces)
+        )
+        for title, chore in chain(steering, sizes.chores(namespaces)):
             try:
-                if put_back(one):
+                if chore():
                     done.restored += [title] if title not in done.restored else []
                     again = not dry_run  # a write that was under way may land after this one
             except (ApiError, InputError) as error:
@@ -74,7 +91,7 @@ def _steerables(api: Api, namespaces: tuple[str, ...]) -> Iterator[Steerable]:
         try:
             yield from [Steerable.of(kind, thing) for thing in api.items(resource, namespaces)]
         except ApiError as error:
-            if kind != KEDA or error.status not in (403, 404):
+            if kind != KEDA or error.status not in ABSENT:
                 raise
 
 

@@ -7,12 +7,14 @@ from typing import Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from foresail.model.cluster_pods import PodSpec
 from foresail.model.cluster_policies import Hpa
 from foresail.model.errors import InputError
 from foresail.model.units import parse_quantity
 from foresail.platforms.kubernetes.api import Object
 from foresail.platforms.kubernetes.marks import GROUP, annotations_of
 from foresail.platforms.kubernetes.steering import HPA, Steerable
+from foresail.size.joint import requested
 from foresail.size.resources import show
 from foresail.sources.cluster.fields import Field
 from foresail.sources.cluster.policies import hpa_from
@@ -44,6 +46,15 @@ class Triggers:
     def lack(self, amounts: Mapping[int, float]) -> bool:
         """Whether any of these metrics is a share of the request now."""
         return any("averageUtilization" in _source(self._metrics[place])["target"] for place in amounts)
+
+    def is_needed_by(self, pod: PodSpec) -> bool:
+        """Whether a percentage of this pod's request would be less than the amount that stands for it."""
+        return any(
+            parse_quantity(show(metric.name, metric.target * requested(pod, metric)))
+            < parse_quantity(_source(now)["target"]["averageValue"])
+            for now, metric in zip(self._metrics, self.declared.metrics, strict=False)
+            if now != self._as_declared(now)
+        )
 
     def patch(self, amounts: Mapping[int, float]) -> Object | None:
         """The merge patch after which these metrics, and no others, are restated. None if they are."""
