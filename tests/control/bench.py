@@ -94,11 +94,11 @@ class Bench(ExitStack):
         self.folder, self.now, self.platform, self.signals = folder, MONDAY, Platform(), Signals()
         self.sources = [self.signals]
 
-    def start(self, *, writes=True, step=STEP, folder=None, **store):
+    def start(self, *, writes=True, tenants=False, step=STEP, folder=None, **store):
         """Also to restart: the platform and the state folder stay."""
         self.close()
         self.store = self.enter_context(closing(Store(folder or self.folder, **store)))
-        options = Options(step=step, writes=writes)
+        options = Options(step=step, writes=writes, tenants=tenants)
         self.controller = Controller(self.platform, self.sources, self.store, options)
         self.callback(self.controller.close)
 

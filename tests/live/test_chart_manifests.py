@@ -76,6 +76,14 @@ def test_the_api_server_takes_it_and_only_node_readers_are_unrestricted(kubernet
         kubernetes.kubectl("create", "--dry-run=server", "--validate=strict", *options, "-f-", input=listed)
 
 
+@pytest.mark.parametrize(("tenants", "roles"), [(False, 0), (True, 2)])
+def test_users_get_the_right_to_write_autoscalers_only_together_with_its_confinement(tenants, roles):
+    objects = render({"tenants": tenants})
+    labels = [label for role in of_kind(objects, "ClusterRole") for label in role["metadata"]["labels"]]
+    assert sum("aggregate-to" in label for label in labels) == roles
+    assert ("--tenants" in json.dumps(of_kind(objects, "Deployment"))) == tenants
+
+
 def test_it_can_leave_certificates_and_scraping_to_operators():
     operators = {
         "webhook": {"certManager": True},

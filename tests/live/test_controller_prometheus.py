@@ -9,6 +9,8 @@ from live.lab import services
 from support import MONDAY
 
 from foresail.control.prometheus import PrometheusSignals
+from foresail.control.protocols import UnavailableError, Workload
+from foresail.control.spec import Spec
 from foresail.model.units import DAY, HOUR, MINUTE
 from foresail.sources.prometheus.access import Access
 from foresail.sources.prometheus.source import Prometheus
@@ -24,13 +26,21 @@ def everything():
     for name, until in (("kept", END), ("silent", MONDAY + 20 * MINUTE)):
         labels = SHOP | {"pod": name, "container": "app"}
         series += made.container(labels, MONDAY - HOUR, until, made.steady(2), every=15)
+    for namespace, jobs in {"shop": 3, "bank": 40}.items():
+        rate = made.steady(jobs, BEGIN)
+        series.append(made.series("jobs_total", {"namespace": namespace}, BEGIN, END, rate, MINUTE, 0))
     return series
 
 
 @pytest.fixture(scope="module")
-def signals(new_lab, everything):
+def url(new_lab, everything):
     url = services.prometheus(new_lab(), flags=made.BACKFILL_FLAGS)
     made.store(url, everything)
+    return url
+
+
+@pytest.fixture(scope="module")
+def signals(url):
     with closing(PrometheusSignals(Prometheus(Access(url), DAY, END), 4 * MINUTE)) as signals:
         yield signals
 
@@ -62,3 +72,22 @@ def test_a_pod_whose_samples_stop_is_unmeasured_and_its_fading_rate_removes_noth
     bench.platform.pods["pair"] = [pod("kept"), pod("silent")]
     assert set(bench.run(30, "pair")) == {4}
     assert bench.condition("Measured", "pair").reason == "ReplicasUnmeasured"
+
+
+def asking(query, namespace="shop"):
+    return Workload(namespace, "web", "Deployment", namespace, spec=Spec.parse({"signals": {"load": query}}))
+
+
+def test_a_tenants_query_reads_its_own_namespace_alone_now_and_in_the_past(url):
+    both = [asking("sum(rate(jobs_total[5m]))", namespace) for namespace in ("shop", "bank")]
+    other = asking('sum(rate(jobs_total{namespace="bank"}[5m]))')
+    with closing(PrometheusSignals(Prometheus(Access(url), DAY, END), tenants=True)) as signals:
+        found = [one.value for probe in signals.probes([*both, other], MONDAY) for one in probe.run()]
+        assert found == pytest.approx([3, 40])
+        assert signals.history(both[0], MONDAY - 2 * DAY, MONDAY, 15)["load"] == pytest.approx(3)
+        assert signals.history(other, MONDAY - HOUR, MONDAY, 60) is None
+
+
+def test_the_history_of_a_query_without_a_sum_is_refused(signals):
+    with pytest.raises(UnavailableError, match="gives 2 series"):
+        signals.history(asking("rate(jobs_total[5m])"), MONDAY - HOUR, MONDAY, 60)

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 from foresail.cli.source import SourceOptions
 from foresail.model.errors import InputError
-from foresail.sources.prometheus import client as client_module
 from foresail.sources.prometheus.access import Access
 from foresail.sources.prometheus.cache import Cache, fingerprint
 from foresail.sources.prometheus.client import Client, PrometheusError, TooLargeError
@@ -115,10 +114,9 @@ def test_o3_only_a_few_queries_run_at_once(server):
     assert max(counts) == CONCURRENCY
 
 
-def test_o3_an_answer_is_bounded_in_size(server, monkeypatch):
-    monkeypatch.setattr(client_module, "MAX_ANSWER", 10)
+def test_o3_an_answer_is_bounded_in_size(server):
     with pytest.raises(TooLargeError):
-        Client(Access(server.url)).instant("x")
+        Client(Access(server.url), largest=10).instant("x")
 
 
 def test_o4_a_rotated_token_is_used_at_once(server, tmp_path):

@@ -13,6 +13,8 @@ write: false
 namespaces: []
 # Only Autoscalers with these labels, such as team=shop.
 selector: ""
+# Lets whoever may edit a namespace write Autoscalers in it, and keeps their queries and effects to it.
+tenants: false
 # The kinds that may be scaled. Add any other that has a scale subresource.
 targets:
   - {group: apps, resource: deployments}

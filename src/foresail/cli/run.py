@@ -35,6 +35,9 @@ def run(
     context: Context = None,
     namespace: Namespaces = None,
     selector: Annotated[str, _option("LABELS", "Only Autoscalers with these labels: team=shop.", False)] = "",
+    tenants: Annotated[
+        bool, typer.Option("--tenants", help="Keep each Autoscaler's queries and effects to its namespace.")
+    ] = False,
     lease: Annotated[
         str | None,
         _option("[NAMESPACE/]NAME", "Processes that share it elect one leader.", "one for each scope"),
@@ -89,7 +92,7 @@ def run(
     from foresail.sources.prometheus.source import Prometheus
 
     history = _seconds("--since", since, 2, 400 * DAY)
-    options = Options(load_settings(config), _seconds("--step", step, 1, 5 * MINUTE), history, write)
+    options = Options(load_settings(config), _seconds("--step", step, 1, 5 * MINUTE), history, write, tenants)
     window = _seconds("--rate-window", rate_window, 2, HOUR)
     duration = _seconds("--lease-duration", lease_duration, 2, MINUTE)
     if (limit := parse_quantity(state_limit)) < MIB:
@@ -104,6 +107,7 @@ def run(
             "context": context,
             "namespace": namespace,
             "selector": selector,
+            "tenants": tenants,
             "lease": lease,
             "webhook_listen": webhook_listen,
             "extender_listen": extender_listen,
@@ -134,7 +138,9 @@ def run(
     log_to_stderr()
     with ExitStack() as stack:
         signals = (
-            stack.enter_context(closing(PrometheusSignals(source, window, pods=not on_swarm)))
+            stack.enter_context(
+                closing(PrometheusSignals(source, window, pods=not on_swarm, tenants=tenants))
+            )
             if isinstance(source, Prometheus)
             else None
         )

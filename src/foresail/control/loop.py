@@ -80,8 +80,9 @@ class Controller:
             probe for one in self.tools.signals for probe in one.probes(sound, now)
         )
         role = platform.role
-        for workload in in_turn(workloads, self.trackers, readings, now):
-            self.trackers[workload.name].step(workload, readings[workload.name], role, now)
+        for circle in self.tools.options.circles(workloads):
+            for workload in in_turn(circle, self.trackers, readings, now):
+                self.trackers[workload.name].step(workload, readings[workload.name], role, now)
         self.trouble, self.stepped_at, self.seconds = "", time.time(), time.monotonic() - began
         self.steps += 1
         return True

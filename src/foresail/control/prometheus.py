@@ -12,9 +12,10 @@ from foresail.control.protocols import Probe, Sample, UnavailableError, Workload
 from foresail.control.run_queue import RUN_QUEUE, ask_prometheus, wants_run_queue
 from foresail.control.spec import LOAD
 from foresail.model.history import Floats, History
-from foresail.model.units import HOUR, MINUTE, format_duration
+from foresail.model.units import HOUR, MIB, MINUTE, format_duration
 from foresail.sources.capacity import in_units_of
-from foresail.sources.prometheus.client import Client
+from foresail.sources.prometheus.client import MAX_POINTS, Client
+from foresail.sources.prometheus.confine import confine
 from foresail.sources.prometheus.promql import CONTAINERS, Scope, duration, one_of, quoted
 from foresail.sources.prometheus.source import Prometheus
 from foresail.sources.prometheus.survey import CPU, survey
@@ -24,32 +25,44 @@ from foresail.sources.source import MissingColumnError
 WINDOW = 2 * MINUTE
 LOOKBACK = 6 * HOUR
 """How far back a new process looks for a sign that this Prometheus scrapes at all."""
+LARGEST_ANSWER = 4 * MIB
+"""To a workload's own query, which is to give one series. A forgotten sum() must not exhaust memory."""
 
 
 class PrometheusSignals:
-    """`window` is the span of a CPU rate. A sample older than half of it is out of date."""
+    """`window` is the span of a CPU rate. A sample older than half of it is out of date.
 
-    def __init__(self, source: Prometheus, window: float = WINDOW, *, pods: bool = True) -> None:
-        self._source, self._window, self._pods = source, window, pods
+    With `tenants`, a workload's queries read its own namespace alone.
+    """
+
+    def __init__(
+        self, source: Prometheus, window: float = WINDOW, *, pods: bool = True, tenants: bool = False
+    ) -> None:
+        self._source, self._window, self._pods, self._tenants = source, window, pods, tenants
         self._scope = Scope.parse(source.match)
         self._client = Client(source.access, timeout=LONGEST_WAIT, retries=0)
+        self._present = Client(source.access, timeout=LONGEST_WAIT, retries=0, largest=LARGEST_ANSWER)
+        self._past = Client(source.access, largest=LARGEST_ANSWER)
         self._scrapes = False
 
     def close(self) -> None:
-        self._client.close()
-        self._source.client.close()
+        for client in (self._client, self._present, self._past, self._source.client):
+            client.close()
 
     def probes(self, workloads: Sequence[Workload], now: float) -> Iterator[Probe]:
         on_cpu: dict[str | None, list[tuple[Workload, str]]] = defaultdict(list)
-        asking: dict[str, list[tuple[Workload, str]]] = defaultdict(list)
+        asking: dict[tuple[str, str], list[tuple[Workload, str]]] = defaultdict(list)
         for workload in workloads:
             for name, query in workload.spec.signals.feeds:
-                (asking[query] if query else on_cpu[workload.spec.signals.container]).append((workload, name))
+                if query:
+                    asking[query, workload.namespace if self._tenants else ""].append((workload, name))
+                else:
+                    on_cpu[workload.spec.signals.container].append((workload, name))
         when = functools.cache(lambda: self._newest_scrape(now))
         for container, feeds in on_cpu.items() if self._pods else ():
             yield Probe((CPU, container), _names(feeds), functools.partial(self._cpu, container, feeds, when))
-        for text, feeds in asking.items():
-            yield Probe(text, _names(feeds), functools.partial(self._ask, text, feeds, when))
+        for key, feeds in asking.items():
+            yield Probe(key, _names(feeds), functools.partial(self._ask, key[0], feeds, when))
         if steered := list(filter(wants_run_queue, workloads)):
             asked = self._client, self._scope, "pod" if self._pods else "task", steered, self._window
             yield Probe(RUN_QUEUE, [one.name for one in steered], lambda: ask_prometheus(*asked, when()))
@@ -93,7 +106,7 @@ class PrometheusSignals:
     def _ask(
         self, query: str, feeds: list[tuple[Workload, str]], when: Callable[[], float]
     ) -> Iterator[Sample]:
-        found = self._client.instant(self._scope.fill(query), when())
+        found = self._present.instant(self._as_sent(query, feeds[0][0]), when())
         _at_most_one(len(found))
         for workload, name in feeds:
             signals = workload.spec.signals
@@ -111,7 +124,8 @@ class PrometheusSignals:
         )
         cpu = measured["load"] if measured else np.full(rows, np.nan)
         columns = {
-            name: self._range(query, start, rows, step) if query else cpu for name, query in signals.feeds
+            name: self._range(self._as_sent(query, workload), start, rows, step) if query else cpu
+            for name, query in signals.feeds
         }
         if np.isnan(columns[LOAD]).all():
             return None
@@ -120,11 +134,21 @@ class PrometheusSignals:
         whole = (measured or History(workload.name, start, step, {})).with_columns(**columns)
         return whole.rows(int(np.isnan(columns[LOAD]).argmin()))
 
+    def _as_sent(self, query: str, workload: Workload) -> str:
+        filled = self._scope.fill(query)
+        return confine(filled, workload.namespace) if self._tenants else filled
+
     def _range(self, query: str, start: float, rows: int, step: float) -> Floats:
-        found = self._source.client.range(self._scope.fill(query), start, start + (rows - 1) * step, step)
-        values = np.array([np.full(rows, np.nan), *(series.values for series in found)])
-        _at_most_one(int(np.isfinite(values).sum(axis=0).max()))
-        return np.asarray(np.fmax.reduce(values))
+        """Series may follow one another, as when a label changes, but not overlap."""
+        values = np.full(rows, np.nan)
+        for first in range(0, rows, MAX_POINTS):
+            last = min(first + MAX_POINTS, rows) - 1
+            found = self._past.range_matrix(query, start + first * step, start + last * step, step).rows
+            places = np.rint((found[:, 0] / 1000 - start) / step).astype(np.int64)
+            known = np.isfinite(found[:, 1]) & (places >= first) & (places <= last)
+            _at_most_one(int(np.bincount(places[known]).max(initial=0)))
+            values[places[known]] = found[known, 1]
+        return values
 
     def _pod_history(self, workload: Workload, start: float, end: float, step: float) -> History | None:
         """The same history that `foresail replay` reads, on this grid."""

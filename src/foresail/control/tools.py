@@ -1,9 +1,9 @@
 """What every workload's part of the controller shares."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from foresail.control.lanes import Lane
 from foresail.control.protocols import Platform, Signals
@@ -11,6 +11,14 @@ from foresail.control.store import Store
 from foresail.model.status import Condition
 from foresail.model.units import DAY, MINUTE
 from foresail.settings import Settings
+
+
+class Namespaced(Protocol):
+    @property
+    def namespace(self) -> str: ...
+
+
+Member = TypeVar("Member", bound=Namespaced)
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,15 @@ class Options:
     """How much history a warm start reads."""
     writes: bool = False
     """Without it, every workload is only observed."""
+    tenants: bool = False
+    """Whether namespaces belong to people who may neither read nor sway each other's workloads."""
+
+    def circles(self, members: Iterable[Member]) -> list[list[Member]]:
+        """The groups within which one workload may bear on another."""
+        found = defaultdict(list)
+        for one in members:
+            found[one.namespace if self.tenants else ""].append(one)
+        return list(found.values())
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,9 @@ spec:
             {{- if .Values.write }}
             - --write
             {{- end }}
+            {{- if .Values.tenants }}
+            - --tenants
+            {{- end }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from foresail.control.logs import log
 from foresail.control.protocols import UnavailableError
 from foresail.control.sizing.protocols import Meter
+from foresail.control.tools import Options
 from foresail.model.cluster import Workload
 from foresail.model.cluster_pods import Pod, PodSpec
 from foresail.model.errors import InputError
@@ -53,10 +54,14 @@ class Matchmaker:
     """Only workloads that have both opted in are paired. No running pod is moved."""
 
     def __init__(
-        self, inventory: Inventory, meter: Meter | None, step: float, clock: Callable[[], float] = time.time
+        self,
+        inventory: Inventory,
+        meter: Meter | None,
+        options: Options,
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        self._inventory, self._meter, self._step, self._clock = inventory, meter, step, clock
-        self._due = 0.0
+        self._inventory, self._meter, self._options, self._clock = inventory, meter, options, clock
+        self._step, self._due = options.step, 0.0
 
     def turn(self) -> None:
         platform, now = self._inventory.platform, self._clock()
@@ -66,9 +71,10 @@ class Matchmaker:
         if not any(one.spec.placement.affinity or one.affinity for one in governors):
             return
         platform.check()
-        asking = [one for one in governors if one.spec.placement.affinity]
-        workloads = {workload.id: workload for workload in self._workloads(asking)}
-        ties = self._revise(asking, workloads, now) if len(workloads) > 1 else {}
+        ties: dict[str, Tie] = {}
+        for asking in self._options.circles(one for one in governors if one.spec.placement.affinity):
+            workloads = {workload.id: workload for workload in self._workloads(asking)}
+            ties |= self._revise(asking, workloads, now) if len(workloads) > 1 else {}
         for one in governors:
             tie = ties.get(f"{one.namespace}/{one.target.name}")
             if tie != _load(one.affinity):

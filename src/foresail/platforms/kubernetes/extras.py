@@ -101,7 +101,7 @@ def sizes_and_placement(
 
     controller.duties += [
         *sizing.duties,
-        Duty("affinity", min(options.step, 15), Matchmaker(inventory, meter, options.step).turn),
+        Duty("affinity", min(options.step, 15), Matchmaker(inventory, meter, options).turn),
         Duty("seating", 1 if listeners.extender else min(options.step, 15), seat),
         Duty("deletion costs", min(options.step, MINUTE), cost),
     ]

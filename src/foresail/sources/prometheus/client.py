@@ -62,6 +62,7 @@ class Client:
         *,
         timeout: float = 120,
         retries: int = 4,
+        largest: int = MAX_ANSWER,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self.access, self._retries, self._sleep = access, retries, sleep
@@ -75,7 +76,7 @@ class Client:
             headers={"user-agent": "foresail", "accept-encoding": "identity" if local else "gzip"},
             trust_env=not local,
         )
-        self._timeout, self._has_answered = timeout, False
+        self._timeout, self._largest, self._has_answered = timeout, largest, False
 
     def __enter__(self) -> Self:
         return self
@@ -151,10 +152,10 @@ class Client:
         pieces, size, deadline = [], 0, time.monotonic() + self._timeout
         for piece in response.iter_bytes():
             pieces.append(piece)
-            if (size := size + len(piece)) > MAX_ANSWER or time.monotonic() > deadline:
+            if (size := size + len(piece)) > self._largest or time.monotonic() > deadline:
                 raise TooLargeError(
-                    f"{self.access.address}'s answer is above the limits of {MAX_ANSWER // MIB} MiB and "
-                    f"{self._timeout:g} s. Narrow it with --namespace."
+                    f"{self.access.address}'s answer is above the limits of {self._largest // MIB} MiB and "
+                    f"{self._timeout:g} s. Narrow the query, or use --namespace."
                 )
         return b"".join(pieces)
 
