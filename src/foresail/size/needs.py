@@ -15,7 +15,7 @@ from foresail.size.growth import Leak, find_leak
 from foresail.size.jvm import jvm_floor
 from foresail.size.policy import Context, Estimate
 from foresail.size.recommendation import Findings, Need
-from foresail.size.registry import POLICIES
+from foresail.size.registry import policy_for
 from foresail.size.resources import COLUMNS, show
 from foresail.size.risk import risk_of
 from foresail.size.settings import SizeSettings
@@ -98,7 +98,7 @@ def _measure(
 def _advise(usage: Usage, resource: str, settings: SizeSettings, risk: float) -> Estimate:
     if resource == DISK:  # no published policy sizes it
         return hold_peak(usage, DISK, risk, settings.review)
-    return POLICIES[settings.policy](Context(settings, risk, usage.history.step)).advise(usage, resource)
+    return policy_for(Context(settings, risk, usage.history.step)).advise(usage, resource)
 
 
 def _too_little(usage: Usage, column: str, settings: SizeSettings, batch: bool) -> str | None:

@@ -1,11 +1,13 @@
 """How a workload's containers are sized."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from foresail.model.errors import InputError, suggest
 from foresail.model.section import Duration, Quantity, Section, Share
 from foresail.model.units import DAY, HOUR, MIB, MINUTE, WEEK
+from foresail.size.registry import POLICIES
 
 Cores = Annotated[Quantity, Field(ge=0.001)]
 Bytes = Annotated[Quantity, Field(ge=MIB)]
@@ -38,7 +40,7 @@ class PercentileSettings(Section):
 class SizeSettings(Section):
     """How a workload's containers are sized."""
 
-    policy: Literal["auto", "sigma", "percentile", "vpa", "krr"] = "auto"
+    policy: str = Field("auto", json_schema_extra={"enum": [*POLICIES]})
     """How requests are worked out."""
     review: Annotated[Duration, Field(ge=HOUR, le=365 * DAY)] = WEEK
     """How long a recommendation must hold."""
@@ -68,6 +70,13 @@ class SizeSettings(Section):
     """How often `auto` may change a memory request in a day, on average."""
     sigma: SigmaSettings = SigmaSettings()
     percentile: PercentileSettings = PercentileSettings()
+
+    @field_validator("policy")
+    @classmethod
+    def _known_policy(cls, name: str) -> str:
+        if name not in POLICIES:
+            raise InputError(f"'{name}' is not a sizing policy. {suggest(name, POLICIES)}")
+        return name
 
     @model_validator(mode="after")
     def _bounds_are_in_order(self) -> Self:

@@ -12,7 +12,7 @@ from foresail.model.units import DAY, HOUR
 from foresail.size.evidence import RAISE, after_kill, killed_at, limits_of, pinned_at
 from foresail.size.jvm import jvm_floor
 from foresail.size.policy import Context, State, column
-from foresail.size.registry import POLICIES
+from foresail.size.registry import policy_for
 from foresail.size.resources import UNITS_IN_ONE, round_down, show
 
 RESOURCES = (CPU, MEMORY)
@@ -41,7 +41,7 @@ class Sizer:
     ) -> None:
         self.context = context
         self.container = container or Container("")
-        self.policy = POLICIES[context.settings.policy](context)
+        self.policy = policy_for(context)
         self.guarded = self.policy.guarded if guarded is None else guarded
         self._jvm = jvm_floor(self.container) if self.guarded else None
 
