@@ -154,19 +154,17 @@ def _by_usage(
     patch_format: str | None,
     outputs: Outputs,
 ) -> _Outcome:
+    from foresail.cli.patching import Patching
     from foresail.jobs.pack_usage import pack_usage
     from foresail.report.pack_affinity import patches
     from foresail.report.pack_usage import as_json, document, placement_table
-    from foresail.report.patches import choose_form, patch_files, write_patches
     from foresail.sources.cluster.files import read_cluster
 
-    if patch_format and not patch:
-        raise InputError("--patch-format chooses what --patch writes. Add --patch DIR.")
-    form, known = choose_form(patch_format, "kubernetes"), read_cluster(*cluster) if cluster else None
+    patching, known = Patching(patch, patch_format), read_cluster(*cluster) if cluster else None
     with _searching() as (_, stop):
         plan = pack_usage(source.open(), cluster=known, stop=stop, **options | _given(affinity=bool(patch)))
     if patch:
-        write_patches(outputs, patch, patch_files(patches(plan), form))
+        patching.write(outputs, patches(plan), "kubernetes")
     return _Outcome(
         document(plan), partial(as_json, plan), partial(placement_table, plan), _not_placed(plan.unplaced)
     )

@@ -1,6 +1,5 @@
 """`foresail plan`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -56,17 +55,17 @@ def plan(
     report: Report = None,
 ) -> None:
     """Plan replicas, sizes and nodes together, and show what that saves and risks."""
+    from foresail.cli.patching import Patching
     from foresail.jobs import plan as job
     from foresail.jobs.parallel import on_dask
     from foresail.jobs.plan_workload import WorkloadPlan
     from foresail.jobs.rightsize_workload import Timeline
     from foresail.report import plan_data as data
     from foresail.report.outputs import Outputs
-    from foresail.report.patches import choose_form, patch_files, write_patches
     from foresail.report.plan import counts_chart, document
     from foresail.report.rightsize_detail import Traces, plot
 
-    choose_form(patch_format, "")
+    patching = Patching(patch, patch_format)
     counts = {}
     usage: dict[str, Traces] = {}
 
@@ -95,11 +94,6 @@ def plan(
                 progress=progress,
             )
         if patch:
-            patches = data.patches(result)
-            write_patches(outputs, patch, patch_files(patches, choose_form(patch_format, result.platform)))
             changed = sum(one.changed for one in result.workloads)
-            print(
-                f"Patched {len(patches):,} of the {changed:,} workloads that change, in {patch}.",
-                file=sys.stderr,
-            )
+            patching.write(outputs, data.patches(result), result.platform, changed)
         present(document(result, counts, usage), data.as_json(result) if json else None, report, outputs)

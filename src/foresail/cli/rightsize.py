@@ -1,6 +1,5 @@
 """`foresail rightsize`."""
 
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +19,6 @@ from foresail.cli.options import (
     progress_bar,
 )
 from foresail.cli.source import SourceOptions, reads_history
-from foresail.model.errors import InputError
 
 
 @reads_history
@@ -58,18 +56,16 @@ def rightsize(
     report: Report = None,
 ) -> None:
     """Say what each container's requests and limits should be."""
+    from foresail.cli.patching import Patching
     from foresail.jobs import rightsize as job
     from foresail.jobs.parallel import on_dask
     from foresail.jobs.rightsize_workload import Timeline
     from foresail.report import rightsize_data as data
     from foresail.report.outputs import Outputs
-    from foresail.report.patches import choose_form, patch_files, write_patches
     from foresail.report.rightsize import document
     from foresail.report.rightsize_detail import Traces, plot
 
-    if patch_format and not patch:
-        raise InputError("--patch-format chooses what --patch writes. Add --patch DIR.")
-    choose_form(patch_format, "")
+    patching = Patching(patch, patch_format)
     traces: dict[str, Traces] = {}
     with Outputs(source.file, config, *(cluster or ())) as outputs:
         outputs.claim(report)
@@ -100,11 +96,6 @@ def rightsize(
         if output:
             outputs.table(output, data.size_rows(result))
         if patch:
-            patches = data.patches(result)
-            write_patches(outputs, patch, patch_files(patches, choose_form(patch_format, result.platform)))
             changed = sum(one.recommendation.changed for one in result.workloads)
-            print(
-                f"Patched {len(patches):,} of the {changed:,} workloads that change, in {patch}.",
-                file=sys.stderr,
-            )
+            patching.write(outputs, data.patches(result), result.platform, changed)
         present(document(result, traces), data.as_json(result) if json else None, report, outputs)
