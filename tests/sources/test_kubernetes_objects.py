@@ -4,12 +4,13 @@ import clusters as k
 import pytest
 
 from foresail.model.cluster_pods import Ref
-from foresail.model.cluster_policies import HpaMetric, HpaPolicy
+from foresail.model.cluster_policies import HpaMetric
 from foresail.model.errors import InputError
 from foresail.model.units import GIB, MIB
 from foresail.place.fleet import missing_pods
 from foresail.sources.cluster.files import read_cluster
 from foresail.sources.cluster.kubernetes import pod_from
+from foresail.sources.present import hpa_settings
 
 
 def template(*others, **spec):
@@ -116,8 +117,7 @@ def test_an_hpa_is_read_with_its_metrics_and_the_defaults_of_its_behaviour():
         HpaMetric("Resource", "cpu", "Utilization", 0.7),
         HpaMetric("Pods", "rps", "AverageValue", 1000),
     )
-    assert (hpa.scale_down.window, hpa.scale_down.policies) == (300, (HpaPolicy("Pods", 1, 60),))
-    assert (hpa.scale_up.window, len(hpa.scale_up.policies)) == (0, 2)
+    assert hpa_settings(hpa, cluster.workload("web"))["hpa"]["behavior"] == behavior
 
 
 def test_an_operators_kind_that_makes_pods_is_named_and_not_guessed_at():

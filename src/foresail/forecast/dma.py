@@ -7,18 +7,12 @@ import numpy as np
 
 from foresail.forecast.protocol import CannotForecastError, Forecaster, Prediction
 from foresail.forecast.series import fan, latest
-from foresail.forecast.settings import DmaSettings, ForecastSettings
+from foresail.forecast.settings import ForecastSettings
 from foresail.model.compiled import kernel, row_kernel
 from foresail.model.history import Floats, History
 
 ERROR_ROWS = 10_000
 """The bands come from the errors on this many rows."""
-
-
-def extrapolate(values: Floats, settings: DmaSettings, lead: float = 1) -> Floats:
-    """After each value, a + b·T for T = `lead`; NaN where too few of the last `keep` are known."""
-    level, slope = _lines(np.ascontiguousarray(values), settings.window, settings.keep)
-    return level + slope * lead
 
 
 @dataclass(frozen=True)

@@ -22,23 +22,6 @@ class HpaMetric:
 
 
 @dataclass(frozen=True)
-class HpaPolicy:
-    type: Literal["Pods", "Percent"]
-    value: int
-    period: float
-
-
-@dataclass(frozen=True)
-class HpaRules:
-    """One direction of `behavior`, with Kubernetes' defaults filled in."""
-
-    window: float
-    policies: tuple[HpaPolicy, ...]
-    select: Literal["Max", "Min", "Disabled"] = "Max"
-    tolerance: float | None = None
-
-
-@dataclass(frozen=True)
 class Hpa:
     name: str
     target: Ref
@@ -46,13 +29,10 @@ class Hpa:
     max: int
     metrics: tuple[HpaMetric, ...]
     """In the declared order."""
-    scale_up: HpaRules | None = None
-    scale_down: HpaRules | None = None
-    """Both are None without `behavior`, in which case the controller follows other rules."""
     scaled_object: str | None = None
     """The KEDA ScaledObject that owns it, and would revert an edit."""
     document: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    """The object as read, since a patch must repeat the whole list of metrics."""
+    """The object as read. A patch repeats its whole list of metrics, and a replay takes its `behavior`."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from foresail.model.errors import InputError
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 MONTH = 730 * HOUR
-KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
+KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 _NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})"
 _SECONDS = {"w": WEEK, "d": DAY, "h": HOUR, "ms": 1e-3, "m": MINUTE, "s": 1, "us": 1e-6}

@@ -3,22 +3,11 @@
 from collections.abc import Iterator
 
 from foresail.model.cluster_pods import Ref
-from foresail.model.cluster_policies import (
-    Budget,
-    Hpa,
-    HpaMetric,
-    HpaPolicy,
-    HpaRules,
-    LimitRange,
-    Portion,
-    Quota,
-)
+from foresail.model.cluster_policies import Budget, Hpa, HpaMetric, LimitRange, Portion, Quota
 from foresail.sources.cluster.fields import Field
 from foresail.sources.cluster.pods import RESOURCE_NAMES, controller_of
 from foresail.sources.cluster.rules import label_selector
 
-SCALE_UP = HpaRules(0, (HpaPolicy("Pods", 4, 15), HpaPolicy("Percent", 100, 15)))
-SCALE_DOWN = HpaRules(300, (HpaPolicy("Percent", 100, 15),))
 METRIC_TYPES = ("Resource", "ContainerResource", "Pods", "Object", "External")
 
 
@@ -31,7 +20,7 @@ def identity(thing: Field) -> tuple[str, str]:
 
 def hpa_from(hpa: Field) -> Hpa:
     (name, namespace), spec, owner = identity(hpa), hpa["spec"], controller_of(hpa)
-    target, behavior = spec["scaleTargetRef"], spec["behavior"]
+    target = spec["scaleTargetRef"]
     on_cpu = HpaMetric(
         "Resource", "cpu", "Utilization", spec["targetCPUUtilizationPercentage"].count(80) / 100
     )
@@ -41,8 +30,6 @@ def hpa_from(hpa: Field) -> Hpa:
         spec["minReplicas"].count(1),
         spec["maxReplicas"].needed().count(),
         tuple(map(_metric, spec["metrics"])) or (on_cpu,),
-        _rules(behavior["scaleUp"], SCALE_UP) if behavior else None,
-        _rules(behavior["scaleDown"], SCALE_DOWN) if behavior else None,
         scaled_object=owner.name if owner and owner.kind == "ScaledObject" else None,
         document=hpa.value,
     )
@@ -90,19 +77,6 @@ def _metric(metric: Field) -> HpaMetric:
     if average := target["averageValue"] or source["targetAverageValue"]:
         return HpaMetric(kind, name, "AverageValue", average.quantity(), container)
     return HpaMetric(kind, name, "Value", (source["targetValue"] or target["value"]).quantity(), container)
-
-
-def _rules(rules: Field, default: HpaRules) -> HpaRules:
-    policies = (
-        HpaPolicy(one["type"].choice("Pods", "Percent"), one["value"].count(), one["periodSeconds"].count())
-        for one in rules["policies"]
-    )
-    return HpaRules(
-        rules["stabilizationWindowSeconds"].count(int(default.window)),
-        tuple(policies) or default.policies,
-        rules["selectPolicy"].choice("Max", "Min", "Disabled"),
-        rules["tolerance"].quantity() if rules["tolerance"] else None,
-    )
 
 
 def _portion(portion: Field) -> Portion | None:
