@@ -254,8 +254,8 @@ def _curves(
         HPA: {f"target {one.target:.0%}": judge(tuner.run(one)) for one in plain},
         TUNED: {str(tuned.tuning): tuned.outcome for tuned in map(tuner.tune, risks)},
     }
-    for name in result.outcomes.keys() - STEERED.keys():
-        if find_policy(name).aims_at_risk:
+    for name in result.outcomes:
+        if name not in STEERED and find_policy(name).aims_at_risk:
             decider = Decider(settings, result.step, name, guarded=request.guards or None)
             runs = zip(risks, decider.replay_at(timeline.history, risks), strict=True)
             curves[name] = {f"risk {100 * risk:.2g}%": judge(run.replicas) for risk, run in runs}
