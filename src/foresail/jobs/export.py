@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foresail.jobs.parallel import Progress
+from foresail.jobs.writing import writing
 from foresail.model.errors import InputError
 from foresail.model.history import Histories, History
 from foresail.sources.columns import USAGE_COLUMNS, WORKLOAD_COLUMNS
@@ -38,19 +39,14 @@ def export(source: SourceLike, path: str | Path, *, progress: Progress | None = 
     opened, path = open_source(source), Path(path)
     check_name(path)
     notes: dict[str, None] = {}
-    try:
-        with tempfile.TemporaryDirectory(prefix=".foresail-", dir=path.parent) as folder:
-            writer = Writer(Path(folder))
-            for pods, histories in _both_scopes(opened):
-                for history in _counted(histories, progress):
-                    writer.add(history, pods=pods)
-                notes |= dict.fromkeys(opened.notes)
-            objects = list(getattr(opened, "objects", ()))
-            writer.finish(list(notes), objects).replace(path)
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror or error}. Choose another place."
-        ) from None
+    with writing(path), tempfile.TemporaryDirectory(prefix=".foresail-", dir=path.parent) as folder:
+        writer = Writer(Path(folder))
+        for pods, histories in _both_scopes(opened):
+            for history in _counted(histories, progress):
+                writer.add(history, pods=pods)
+            notes |= dict.fromkeys(opened.notes)
+        objects = list(getattr(opened, "objects", ()))
+        writer.finish(list(notes), objects).replace(path)
     return Export(
         opened.title, path, len(writer.found), writer.containers, writer.rows, len(objects), list(notes)
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
+from foresail.jobs.pack_limits import check_spare, countdown
 from foresail.jobs.pack_notes import about, cluster_notes, server_notes
 from foresail.jobs.pack_result import Mode, PackResult, Server
 from foresail.model.cluster import Cluster, Node
@@ -28,7 +29,6 @@ from foresail.sources.orders import read_orders, sample_orders
 from foresail.sources.servers import comparable, in_real_units, parse_server, read_catalogue
 from foresail.sources.sizes import resource_named
 
-MAX_SPARE = 1000
 COMPARISON_SECONDS = 2.0
 """What the comparison of online scores may add to the time limit."""
 FINISHING_SECONDS = 20e-6
@@ -58,9 +58,8 @@ def pack(
     A cluster's own nodes are used unless `server` or `catalogue` offers others. The search ends at the time
     limit, at a proof that no plan is better, or when `stop` is set. Every plan has passed the validator.
     """
-    run = _Run(parse_duration(time_limit), spare, _fill_limit(max_fill), compare, improved, stop or Event())
-    if not 0 <= spare <= MAX_SPARE:
-        raise InputError(f"--spare is {spare}. Give a number from 0 to {MAX_SPARE:,}.")
+    run = _Run(parse_duration(time_limit), spare, _fill_limit(max_fill), compare, improved, stop)
+    check_spare(spare)
     offered = [server] if isinstance(server, (str, ServerType)) else server
     servers = [
         parse_server(one) if isinstance(one, str) else replace(one, allocatable=_spelt_out(one.allocatable))
@@ -94,11 +93,11 @@ class _Run:
     fill: float
     compare: bool
     improved: Improved | None
-    stop: Event
+    stop: Event | None
 
     def on_orders(self, orders: list[Order], servers: list[ServerType]) -> PackResult:
         finishing = min(self.seconds / 5, FINISHING_SECONDS * sum(order.count for order in orders))
-        began, time_left = time.monotonic(), self._clock(self.seconds - finishing)
+        began, time_left = time.monotonic(), countdown(self.seconds - finishing, self.stop)
         offered = self._offered(servers)
         with ThreadPoolExecutor(1) as beside:
             online = beside.submit(lambda: tuple(order_arrivals(orders, offered)) if self.compare else ())
@@ -114,7 +113,7 @@ class _Run:
             raise InputError(
                 "There are no workloads or pods to pack. Add their manifests, or a dump of them."
             )
-        began, time_left = time.monotonic(), self._clock(self.seconds)
+        began, time_left = time.monotonic(), countdown(self.seconds, self.stop)
         servers = in_real_units(servers or ([] if cluster.nodes else [DEFAULT_SERVER]))
         mode: Mode = "servers" if servers else "consolidation" if is_running(cluster) else "nodes"
         offered = self._offered(servers)
@@ -133,7 +132,8 @@ class _Run:
         plan = plan_for(nodes)
         if not servers and overcommitted(plan):
             plan = plan_for(nodes := tuple(replace(node, kept=node.kept or UNRESERVED) for node in nodes))
-        seconds, extra = time.monotonic() - began, self._clock(max(time_left(), 0) + COMPARISON_SECONDS)
+        seconds = time.monotonic() - began
+        extra = countdown(max(time_left(), 0) + COMPARISON_SECONDS, self.stop)
         online = tuple(pod_arrivals(replace(cluster, nodes=nodes), offered, extra)) if self.compare else ()
         described = tuple(self._servers(plan, () if servers else nodes, running=mode == "consolidation"))
         notes = (*cluster_notes(cluster, plan, on_servers=bool(servers)), *server_notes(servers, plan))
@@ -160,10 +160,6 @@ class _Run:
                 Fill.of(before[node.name]) if running else None,
                 Fill.of(plan.after.get(node.name, ())),
             )
-
-    def _clock(self, seconds: float) -> Callable[[], float]:
-        deadline = time.monotonic() + seconds
-        return lambda: 0.0 if self.stop.is_set() else deadline - time.monotonic()
 
     def _tell(self, plan: Plan | Packing) -> None:
         if self.improved:

@@ -1,13 +1,13 @@
 """How few servers hold a fleet if it is placed by what it uses over time, and not by what it asks for."""
 
 import math
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from threading import Event
 
 import numpy as np
 
+from foresail.jobs.pack_limits import check_spare, countdown
 from foresail.model.cluster import Cluster
 from foresail.model.cluster_pods import CPU, DISK, MEMORY, PODS
 from foresail.model.errors import InputError
@@ -16,6 +16,7 @@ from foresail.model.orders import DEFAULT_SERVER, ServerType
 from foresail.model.units import format_share, parse_duration, parse_share
 from foresail.place.affinity import AffinitySettings
 from foresail.place.packing import Problem, quick
+from foresail.place.plan import TimeLeft
 from foresail.place.usage import Seating, seat
 from foresail.place.usage_grid import STEP, STEPS_A_DAY, Usage, align
 from foresail.place.usage_rules import Safety, Server, Trial, trial
@@ -24,9 +25,8 @@ from foresail.simulate.contention import AffinityReplay, Contention, replay_affi
 from foresail.sources.opening import SourceLike, open_source, require_history
 from foresail.sources.servers import in_real_units, parse_server
 
-MOST_PODS, MOST_SPARE = 200_000, 1000
+MOST_PODS = 200_000
 OPTIONAL = ("cpu_request", "memory_request", "replicas", "disk")
-TimeLeft = Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,7 @@ def pack_usage(
     safety = Safety(
         Settings().override(risk=risk).of("").risk, parse_share(cpu_margin), parse_share(memory_margin)
     )
-    if not 0 <= spare <= MOST_SPARE:
-        raise InputError(f"--spare is {spare}. Give a number from 0 to {MOST_SPARE:,}.")
+    check_spare(spare)
     opened = open_source(source)
     require_history(opened, cluster)
     usage = align(opened.read(("cpu", "memory"), (*OPTIONAL, "network") if affinity else OPTIONAL))
@@ -95,11 +94,7 @@ def pack_usage(
         raise InputError(f"{opened.title} has no workload with both CPU and memory. Check those columns.")
     if usage.counts.sum(dtype=float) > MOST_PODS:
         raise InputError(f"{opened.title} has over {MOST_PODS:,} replicas. Pack a namespace at a time.")
-    deadline = time.monotonic() + seconds
-
-    def time_left() -> float:
-        return 0.0 if stop and stop.is_set() else deadline - time.monotonic()
-
+    time_left = countdown(seconds, stop)
     test = trial(usage, size, safety)
     unplaced = _too_large(usage, test, safety)
     usage = replace(usage, counts=usage.counts * [name not in unplaced for name in usage.names])

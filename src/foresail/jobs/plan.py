@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from foresail.jobs.known_cluster import as_cluster, declared, joined
 from foresail.jobs.parallel import Progress, in_parallel
 from foresail.jobs.plan_nodes import NodePlan, plan_nodes
 from foresail.jobs.plan_workload import NO_CAPACITY, Case, WorkloadPlan, plan_workload, resized_only
 from foresail.jobs.replay import columns_to_replay
-from foresail.jobs.rightsize import BYTES_A_CORE, WorkloadSizes, as_cluster, declared, joined, rightsize
+from foresail.jobs.rightsize import BYTES_A_CORE, WorkloadSizes, rightsize
 from foresail.jobs.rightsize_workload import Timeline
 from foresail.model.cluster import Cluster, Workload
 from foresail.model.cluster_pods import CPU, MEMORY, Container, PodSpec

@@ -21,7 +21,7 @@ from foresail.scale.policy import Context
 from foresail.scale.slo import NoCapacityError, fit_capacity
 from foresail.settings import WorkloadSettings
 from foresail.simulate.outcome import WARM_UP, Trial
-from foresail.simulate.verdict import WORTH_A_CHANGE
+from foresail.simulate.verdict import beats
 from foresail.size.joint import SCALABLE_KINDS
 from foresail.size.recommendation import Recommendation
 
@@ -310,6 +310,6 @@ def _better(challenger: WorkloadPlan, holder: WorkloadPlan, risk: float) -> bool
     new, old = challenger.planned, holder.planned
     assert new.outcome
     assert old.outcome
-    if not (new.outcome.keeps(risk) and old.outcome.keeps(risk)):
-        return new.outcome.overload < old.outcome.overload and not old.outcome.keeps(risk)
-    return new.replicas * weight(new.pod) < (1 - WORTH_A_CHANGE) * old.replicas * weight(old.pod)
+    return beats(
+        new.outcome, old.outcome, risk, (new.replicas * weight(new.pod), old.replicas * weight(old.pod))
+    )

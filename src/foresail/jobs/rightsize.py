@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresail.decide import settle
+from foresail.jobs.known_cluster import as_cluster, declared, joined
 from foresail.jobs.parallel import Progress, in_parallel
 from foresail.jobs.rightsize_workload import Proof, Studied, Task, Timeline, Wanted, study_workload
-from foresail.model.cluster import Cluster, Workload
+from foresail.model.cluster import Cluster
 from foresail.model.cluster_pods import CPU, MEMORY, Ref
 from foresail.model.history import Histories, History
 from foresail.model.units import GIB
@@ -22,7 +23,6 @@ from foresail.size.quota import Room, spend
 from foresail.size.recommendation import Recommendation
 from foresail.size.sizer import RESOURCES
 from foresail.size.usage import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
-from foresail.sources.cluster.files import read_cluster
 from foresail.sources.opening import SourceLike, open_source, require_history
 from foresail.sources.source import MissingColumnError, Source
 
@@ -112,22 +112,6 @@ def rightsize(
     return Rightsizing(opened.title, workloads, notes, known.platform)
 
 
-def as_cluster(cluster: Cluster | str | Path | Sequence[str | Path] | None) -> Cluster | None:
-    """A cluster, or the one that these files describe."""
-    if cluster is None or isinstance(cluster, Cluster):
-        return cluster
-    paths = [cluster] if isinstance(cluster, (str, Path)) else cluster
-    return read_cluster(*paths) if paths else None
-
-
-def joined(given: Cluster | None, found: Cluster | None) -> Cluster:
-    """Manifests seldom hold the nodes and quotas that a live source knows of."""
-    if not (given and found and given.platform == found.platform):
-        return given or found or Cluster()
-    parts = ("nodes", "pods", "hpas", "budgets", "volumes", "quotas", "limit_ranges")
-    return replace(given, **{part: getattr(given, part) or getattr(found, part) for part in parts})
-
-
 def _read(source: Source) -> Histories:
     """A container that is killed as it starts leaves no usage at all, and must still be sized."""
     columns, lacking = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS), []
@@ -152,19 +136,6 @@ def _tasks(histories: Iterable[History], cluster: Cluster, *, unmeasured: bool) 
     for workload in cluster.workloads if unmeasured else ():
         if workload.ref not in seen:
             yield Task((), workload, rulebook.of(workload))
-
-
-def declared(cluster: Cluster, history: History) -> Workload | None:
-    """A manifest may leave out the namespace that it is applied to, and a stack file its stack's name."""
-    if cluster.platform == "swarm":
-        parts = history.workload.split("_")
-        names = ("_".join(parts[start:]) for start in range(len(parts)))
-        return next(filter(None, map(cluster.workload, names)), None)
-    kind = history.labels.get("kind")
-    if workload := cluster.workload(history.name, kind):
-        return workload
-    workload = cluster.workload(f"default/{history.workload}", kind)
-    return workload if workload and not workload.namespace_stated else None
 
 
 def _fitted(studied: Sequence[Studied]) -> Iterator[WorkloadSizes]:

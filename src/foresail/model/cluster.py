@@ -37,6 +37,16 @@ class Node:
         """What node selectors see."""
         return {**self.labels, NODE_NAME: self.name}
 
+    @property
+    def cost(self) -> float:
+        """Without prices, the cheapest plan is the one with the fewest nodes."""
+        return self.price or 1
+
+    @property
+    def lasting_taints(self) -> tuple[Taint, ...]:
+        """Without those that pass, such as a cordon."""
+        return tuple(taint for taint in self.taints if not taint.key.startswith("node.kubernetes.io/"))
+
 
 @dataclass(frozen=True)
 class Workload:

@@ -72,4 +72,4 @@ def pod_arrivals(cluster: Cluster, servers: Sequence[ServerType], time_left: Tim
                 return
             starter.start(queue[first : first + BATCH], look_ahead=False)
         nodes = placer.table.nodes.values()
-        yield Arrivals(score, len(nodes), sum(node.price or 1 for node in nodes), len(starter.failed))
+        yield Arrivals(score, len(nodes), sum(node.cost for node in nodes), len(starter.failed))

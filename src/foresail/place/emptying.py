@@ -57,7 +57,7 @@ def ranked(drainer: Drainer, strategy: Strategy) -> list[str]:
     names, largest = [table.nodes[slot].name for slot in slots], table.largest()[:2]
     size, load = ((amounts[slots, :2] / largest).mean(1) for amounts in (table.capacity, table.used))
     pods = np.array([len(drainer.movers(name)) for name in names], float)
-    prices = np.array([table.nodes[slot].price or 1 for slot in slots])
+    prices = np.array([table.nodes[slot].cost for slot in slots])
     rank = strategy.size * size / prices * prices.max(initial=0) + strategy.load * load
     rank += strategy.pods * pods / pods.max(initial=1)
     rank += strategy.noise * np.random.default_rng(strategy.seed).random(len(names))

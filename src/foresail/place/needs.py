@@ -119,7 +119,7 @@ def _like(nodes: Sequence[Node]) -> list[Node]:
     kinds = {}
     for node in nodes:
         labels = {key: value for key, value in node.labels.items() if key not in OWN_LABELS}
-        taints = tuple(taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
+        taints = node.lasting_taints
         if not (node.kept and taints):
             kind = (frozenset(node.allocatable.items()), frozenset(labels.items()), taints)
             kinds[kind] = Node("new", node.allocatable, labels, taints)

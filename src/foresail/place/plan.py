@@ -78,7 +78,7 @@ class Plan:
 
     @property
     def cost(self) -> float:
-        return sum(node.price or 1 for node in (*self.remaining, *self.standby))
+        return sum(node.cost for node in (*self.remaining, *self.standby))
 
     @property
     def optimal(self) -> bool:

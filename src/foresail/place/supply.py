@@ -37,7 +37,7 @@ class Supply:
         """Each offer's zone and other failure domains."""
         samples = tuple(self.make(index) for index in range(len(self.offers)))
         self.probe = Placer(replace(cluster, nodes=samples, pods=self.daemons(samples)))
-        self.prices = np.array([node.price or 1.0 for node in self.offers])
+        self.prices = np.array([node.cost for node in self.offers], float)
 
     def make(self, offer: int) -> Node:
         if self.pool:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from foresail.jobs.writing import writing
 from foresail.model.errors import InputError
 from foresail.model.history import Floats
 
@@ -33,7 +34,7 @@ class Outputs:
             if not failure:
                 for target, staged in self._staged.items():
                     if staged.exists():
-                        with _writing(target):
+                        with writing(target):
                             staged.replace(target)
         finally:
             for staged in self._staged.values():
@@ -52,7 +53,7 @@ class Outputs:
             raise InputError(f"{path} is already an input or output of this command. Choose another name.")
         if target.exists() and not target.is_file():
             raise InputError(f"{path} is not a plain file. Name a file to write.")
-        with _writing(path):
+        with writing(path):
             target.parent.mkdir(parents=True, exist_ok=True)
             self._staged[target] = (
                 Path(tempfile.mkdtemp(prefix=".foresail-", dir=target.parent)) / target.name
@@ -60,13 +61,13 @@ class Outputs:
         self._taken.add(target)
 
     def text(self, path: Path, pieces: Iterable[str]) -> None:
-        with _writing(path), self.stage(path).open("w", encoding="utf-8") as file:
+        with writing(path), self.stage(path).open("w", encoding="utf-8") as file:
             file.writelines(pieces)
 
     def table(self, path: Path, table: pl.DataFrame | pl.LazyFrame) -> None:
         """Parquet or CSV, by the file's extension."""
         staged, rows = self.stage(path, table=True), table.lazy()
-        with _writing(path):
+        with writing(path):
             if path.suffix.lower() == ".parquet":
                 rows.sink_parquet(staged)
             else:
@@ -86,7 +87,7 @@ class Outputs:
             nonlocal rows_waiting
             if rows_waiting >= ROWS_IN_MEMORY:
                 parts.append(folder / f".part-{len(parts)}")
-                with _writing(path):
+                with writing(path):
                     _join(waiting).write_parquet(parts[-1], compression="lz4", statistics=False)
                 waiting.clear()
                 rows_waiting = 0
@@ -114,13 +115,3 @@ def timed_rows(times: Floats, names: Mapping[str, str], **columns: ArrayLike) ->
 def _join(tables: list[pl.DataFrame]) -> pl.DataFrame:
     """Some workloads may have a name column, such as `namespace`, that others lack."""
     return pl.concat(tables or [pl.DataFrame()], how="diagonal")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror or error}. Choose another place."
-        ) from None

@@ -169,7 +169,7 @@ def _server_table(result: PackResult) -> Table:
 
 def _online_table(result: PackResult) -> Table:
     plan = result.plan
-    cost = plan.cost - sum(node.price or 1 for node in plan.standby)
+    cost = plan.cost - sum(node.cost for node in plan.standby)
     rows: list[list[Cell | str]] = []
     for one in result.online:
         over, about = one.cost / cost - 1 if cost else 0, "about " * one.estimated

@@ -22,17 +22,21 @@ def weigh(name: str, ours: Outcome, hpa: Outcome, tuned: Outcome, ideal: Outcome
     if not ideal.keeps(risk):
         return Verdict("raise the maximum", f"load is beyond it {format_share(ideal.overload)} of the time")
     # The tuned HPA knew the future, so it too has to win clearly.
-    tuned_wins = _beats(tuned, ours, risk)
-    if not _beats(tuned if tuned_wins else ours, hpa, risk):
+    tuned_wins = beats(tuned, ours, risk)
+    if not beats(tuned if tuned_wins else ours, hpa, risk):
         return Verdict("keep your HPA", f"{name} is {_against(ours, hpa, risk)}")
     if tuned_wins:
         return Verdict("tune your HPA", f"{_against(tuned, ours, risk)} than {name}")
     return Verdict("switch", _against(ours, hpa, risk))
 
 
-def _beats(challenger: Outcome, holder: Outcome, risk: float) -> bool:
+def beats(
+    challenger: Outcome, holder: Outcome, risk: float, bills: tuple[float, float] | None = None
+) -> bool:
+    """Whether a change is worth making. `bills` are what each costs, if not their replica-hours."""
     if challenger.keeps(risk) and holder.keeps(risk):
-        return challenger.replica_hours < (1 - WORTH_A_CHANGE) * holder.replica_hours
+        new, old = bills or (challenger.replica_hours, holder.replica_hours)
+        return new < (1 - WORTH_A_CHANGE) * old
     return challenger.overload < holder.overload and not holder.keeps(risk)
 
 

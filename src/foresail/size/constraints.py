@@ -10,8 +10,6 @@ from foresail.model.cluster_rules import Rules
 from foresail.size.quota import Room, rooms_in
 from foresail.size.resources import COLUMNS
 
-PASSING_TAINTS = "node.kubernetes.io/"
-
 
 @dataclass(frozen=True)
 class Constraints:
@@ -61,10 +59,7 @@ class Rulebook:
         nodes = [
             node
             for node in self._cluster.nodes
-            if rules.selects(node.facts)
-            and not rules.untolerated(
-                tuple(one for one in node.taints if not one.key.startswith(PASSING_TAINTS))
-            )
+            if rules.selects(node.facts) and not rules.untolerated(node.lasting_taints)
         ]
         shapes = {tuple(node.allocatable.get(key) for key in COLUMNS): node for node in nodes}
         return tuple(shapes.values()), len(nodes)
