@@ -200,7 +200,7 @@ def main(seeds, folder):
     print(
         "\nMeans over the runs. `guarded` is `threshold` with the controller's guards and the true capacity."
     )
-    print("Published: dma swings 42.9% less than threshold under periodic load, and as much under bursts.")
+    print("Published: dma swings 42.9% less than threshold under periodic load, and the same under bursts.")
 
 
 if __name__ == "__main__":
