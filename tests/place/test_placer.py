@@ -173,16 +173,6 @@ def test_auto_keeps_gpu_nodes_for_gpu_pods():
     assert placer.choose(pod).node == "b"
 
 
-def test_headroom_adds_on_the_idlest_host_and_removes_from_the_busiest():
-    placer, pod = arriving(ZONED, on("abc"), score="headroom")
-    placer.measure("a", network=0.2)
-    placer.measure("b", cpu=0.9)
-    assert placer.choose(pod).node == "c"
-    assert [one.node for one in placer.first_to_leave(seat.pod for seat in placer.seats.values())] == list(
-        "bac"
-    )
-
-
 def test_pods_and_nodes_come_and_go_in_any_order():
     placer, pod = arriving(on("a", cpu="4"))
     assert placer.choose(pod).node is None

@@ -43,7 +43,6 @@ class NodeTable:
         self.used: Floats = np.zeros((slots, len(SCORED)))
         self.unrequested: Floats = np.zeros((slots, len(SCORED)))
         """Counted in scores but not in fit: stand-ins for absent requests."""
-        self.measured: Floats = np.zeros((slots, len(SCORED)))
         self._labels: dict[str, Column[str]] = {}
         self._taints: Column[tuple[Taint, ...]] = Column(slots)
         self._free = list(reversed(range(slots)))
@@ -78,7 +77,7 @@ class NodeTable:
     def drop(self, name: str) -> None:
         slot = self.slots.pop(name)
         self._unlabel(slot)
-        self.present[slot], self.measured[slot] = False, 0
+        self.present[slot] = False
         self._free.append(slot)
 
     def vector(self, requests: Resources) -> Floats:
@@ -142,7 +141,7 @@ class NodeTable:
             return np.concatenate([array, np.zeros((extra, *array.shape[1:]), array.dtype)])
 
         self.present, self.capacity, self.used = map(longer, (self.present, self.capacity, self.used))
-        self.unrequested, self.measured = longer(self.unrequested), longer(self.measured)
+        self.unrequested = longer(self.unrequested)
         self._taints.codes = longer(self._taints.codes)
         for column in self._labels.values():
             column.codes = longer(column.codes)

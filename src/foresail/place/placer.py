@@ -1,7 +1,7 @@
 """Placing pods one at a time, as they arrive and leave. Planners and live controllers share this code."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -88,11 +88,6 @@ class Placer:
             del self._on[seat.node][pod_id]
             self._latest = Demand(seat.pod, seat.ask, seat.unrequested)
 
-    def measure(self, node: str, *, cpu: float = 0, memory: float = 0, network: float = 0) -> None:
-        """The shares of the node that are really in use. `headroom` goes by these where they are higher."""
-        slot = self.table.slot(node)
-        self.table.measured[slot, [scores.CPU, scores.MEMORY, scores.NETWORK]] = cpu, memory, network
-
     def choose(self, pod: Pod) -> Choice:
         """The best node for the pod. Nothing is recorded until `add`."""
         fitting = self.fitting(pod)
@@ -112,13 +107,6 @@ class Placer:
         slots, nodes = np.flatnonzero(self.fitting(pod)), self.table.nodes
         values = self.score_slots(self._weight(pod), slots)
         return {nodes[slot].name: value for slot, value in zip(slots.tolist(), values.tolist(), strict=True)}
-
-    def first_to_leave(self, pods: Iterable[Pod]) -> list[Pod]:
-        """The placed pods, those on the lowest-scoring node first: under `auto`, the emptiest."""
-        seats = [self.seats[pod.id] for pod in pods if pod.id in self.seats]
-        nothing = np.zeros(len(self.table.resources))
-        values = self.score_slots(nothing, np.array([seat.slot for seat in seats], np.int64))
-        return [seats[index].pod for index in np.argsort(values, kind="stable")]
 
     def fullness(self, node: str) -> float:
         """The requested share of whichever of CPU and memory is fuller. 1 for a node that is not known."""
@@ -162,12 +150,6 @@ class Placer:
         table, values = self.table, np.empty(len(slots))
         load, capacity = table.used.copy(), table.capacity
         load[:, : len(SCORED)] += table.unrequested
-        if self.score == "headroom":
-            # A node that states no network capacity still has a measured share of it.
-            capacity = np.where(np.isfinite(capacity) & (capacity > 0), capacity, 2.0**60)
-            load[:, : len(SCORED)] = np.fmax(
-                load[:, : len(SCORED)], table.measured * capacity[:, : len(SCORED)]
-            )
         scores.score_nodes(scores.SCORES.index(self.score), load, capacity, weight, slots, values)
         devices = [column for name, column in table.resources.items() if "/" in name and not weight[column]]
         if devices and self.score == "auto":

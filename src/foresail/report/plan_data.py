@@ -110,6 +110,7 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
         yield Note(f"{some(names)}: the load is not CPU, so give the controller its query and the capacity.")
     if scaled:
         yield Note("The planned counts need the controller, foresail run. --patch writes its settings.")
+        yield Note("Sizes, capacities and maxima were fitted to this history, so new days may overload more.")
     if not (nodes := plan.nodes):
         yield Note("Nodes are not planned, since no requests are known. Give --cluster.")
         return

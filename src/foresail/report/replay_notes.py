@@ -25,6 +25,8 @@ def notes(replay: Replay) -> Iterator[Note]:
             remarks[remark].append(one.name)
     for remark, names in list(remarks.items())[:_MOST_OF_A_KIND]:
         yield Note(f"{some(names)}: {remark.rstrip('.')}.", "warn")
+    if (more := len(remarks) - _MOST_OF_A_KIND) > 0:
+        yield Note(f"--json has {more:,} more such remarks.", "warn")
     if coarse := [one for one in replay.scored if one.step > MINUTE]:
         step = format_duration(max(one.step for one in coarse))
         yield Note(
