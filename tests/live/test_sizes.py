@@ -138,6 +138,20 @@ def test_a_vpa_that_changes_the_same_pods_is_named_and_not_fought(room, start):
         eventually(lambda: resources(room, "web") == [GROWN] * 2)
 
 
+def test_an_hpa_that_cannot_be_read_stops_the_sizing_of_its_own_workload_alone(room, start):
+    for name in ("web", "edited"):
+        deploy(room, name, 2, DECLARED)
+        opt_in(room, "Auto", name)
+    room.hpa("edited", most=2)
+    originals = '{"lease": "a/b", "fields": {"cpu": {"original": "half", "set": 50}}}'
+    room.edit(
+        "HorizontalPodAutoscaler", "edited", metadata={"annotations": {"foresail.dev/originals": originals}}
+    )
+    with start(web=GROWING, edited=GROWING):
+        says(room, "Failed", "edited")
+        eventually(lambda: resources(room, "web") == [GROWN] * 2)
+
+
 def test_o5_evictions_keep_to_budgets_and_their_count_survives_a_restart(room, start):
     deploy(room, "web", 3, {})  # requests change its QoS class, which no resize may
     budget = {"minAvailable": 3, "selector": {"matchLabels": {"app": "web"}}}

@@ -66,6 +66,21 @@ def test_sizes_from_before_an_outage_cut_no_pod_until_usage_bears_them_out(back,
     assert least <= min(seen) <= least + 50
 
 
+@pytest.mark.parametrize("outage", [{"seen": False}, {"cpu": np.nan, "memory": np.nan}])
+def test_without_usage_a_quiet_hours_cut_is_taken_back_and_growth_stays(outage):
+    world = World()
+    world.run(40, cpu=0.1, memory=1500 * MIB)
+    world.run(9, **outage)
+    assert world.sizes("cpu") == [200] * 4
+    world.run(15)
+    assert (world.sizes("cpu", "limits"), world.sizes("memory")) == ([2000] * 4, [1500] * 4)
+    steps = len(world.steps)
+    world.run(30)
+    assert world.steps == ["resize"] * steps
+    world.run(30, seen=True, cpu=0.1, memory=1500 * MIB)
+    assert world.sizes("cpu") == [200] * 4
+
+
 @pytest.mark.parametrize("rolls", [False, True])
 def test_a_kill_after_every_pod_has_the_cut_reverts_it_for_good(rolls):
     world = World(size={"lower_memory_limit": True, "max_memory": "900Mi"}, rolls=rolls)

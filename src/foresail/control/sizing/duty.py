@@ -17,7 +17,7 @@ from foresail.control.logs import describe, log
 from foresail.control.protocols import UnavailableError
 from foresail.control.sizing import remarks
 from foresail.control.sizing.knowledge import Knowledge
-from foresail.control.sizing.memory import SizeMemory, lacking, with_sizes
+from foresail.control.sizing.memory import SizeMemory, Sizes, lacking, with_sizes
 from foresail.control.sizing.proposal import Proposal, goal_of, is_reverted, needed_triggers, propose
 from foresail.control.sizing.protocols import Meter, NotInPlaceError, Resizer, Running, Subject
 from foresail.control.sizing.rollout import Plan, Round, choose, plan
@@ -30,7 +30,9 @@ from foresail.model.units import MINUTE
 from foresail.settings import WorkloadSettings
 
 READ_EVERY = 5
-"""In steps. Usage that is three readings old counts as missing."""
+"""In steps."""
+MISSED = 3
+"""Usage that is this many readings old counts as missing."""
 OVERLAP = 15 * MINUTE
 """Read again each time, since throttling is a difference between samples that are minutes apart."""
 BATCH = 20
@@ -47,6 +49,8 @@ class Reading(NamedTuple):
     knowledge: Knowledge = Knowledge()
     tried: float = -math.inf
     failure: str = ""
+    fruitless: int = 0
+    """How many in a row have brought no newer sample."""
 
 
 class Sizing:
@@ -121,7 +125,7 @@ class Sizing:
                     self._learn(subject, some, end)
         except Exception as error:
             for subject in left.values():
-                self._readings[subject.name] = Reading(self._known(subject), end, describe(error))
+                self._note(subject, self._known(subject), end, describe(error))
             return
         for subject in left.values():
             self._learn(subject, [], end)
@@ -129,10 +133,19 @@ class Sizing:
     def _learn(self, subject: Subject, histories: list[History], end: float) -> None:
         known, goal = self._known(subject), goal_of(self._settings_of(subject))
         try:
-            reading = Reading(known.after(subject, goal, histories, end, self._tools.options.step), end)
+            self._note(subject, known.after(subject, goal, histories, end, self._tools.options.step), end)
         except Exception as error:  # one broken history must not stall the rest
-            reading = Reading(known, end, describe(error))
-        self._readings[subject.name] = reading
+            self._note(subject, known, end, describe(error))
+
+    def _note(self, subject: Subject, knowledge: Knowledge, end: float, failure: str = "") -> None:
+        last = self._readings.get(subject.name, Reading())
+        fruitless = 0 if knowledge.latest > last.knowledge.latest else last.fruitless + 1
+        self._readings[subject.name] = Reading(knowledge, end, failure, fruitless)
+
+    def _is_stranded(self, subject: Subject, settings: WorkloadSettings) -> bool:
+        """Whether its sizes follow the hour of day, and nothing shows any more what the hour needs."""
+        hourly = subject.spec.sizing.mode == "Auto" and settings.size.in_place and not subject.rolls
+        return hourly and self._readings.get(subject.name, Reading()).fruitless >= MISSED
 
     def _unread(self, subject: Subject) -> str:
         return self._readings.get(subject.name, Reading()).failure
@@ -167,7 +180,7 @@ class Sizing:
         return Sized(columns, condition)
 
     def _fresh(self, now: float) -> float:
-        return now - 3 * READ_EVERY * self._tools.options.step
+        return now - MISSED * READ_EVERY * self._tools.options.step
 
     def _propose(
         self, subject: Subject, memory: SizeMemory, settings: WorkloadSettings, now: float
@@ -208,6 +221,10 @@ class Sizing:
         noticed, proposal = self._propose(subject, notice(subject, knowledge, now), settings, now)
         # Without usage a trial is neither called off nor promoted.
         wanted = noticed.trial.sizes if noticed.trial and not proposal.known else proposal.sizes
+        uncut = _at_least(noticed.sizes, noticed.declared)
+        if uncut != noticed.sizes and self._is_stranded(subject, settings):
+            wanted = _at_least(uncut, wanted)
+            noticed = replace(noticed, reason="Usage is missing, so what was cut is as declared again.")
         try:
             memory = self._keep_triggers(subject, choose(at, noticed, wanted), now)
         except UnavailableError as error:  # no request moves without its HPA's target, unless it moves back
@@ -246,3 +263,7 @@ class Sizing:
                     self._resizer.remember(subject, replace(made.memory, replaced=0.0), ())
                 raise
             self._actions.labels(step.action).inc()
+
+
+def _at_least(sizes: Sizes, least: Sizes) -> Sizes:
+    return tuple(own.at_least(one) for own, one in zip(sizes, least, strict=True))

@@ -79,6 +79,13 @@ class Knowledge:
         contexts = _contexts(subject, goal, step)
         return all(contexts.get(name) == gauge.context for name, gauge in self.gauges.items())
 
+    @property
+    def latest(self) -> float:
+        """The time of the newest sample."""
+        return max(
+            (time for gauge in self.gauges.values() for time in gauge.seen.values()), default=-math.inf
+        )
+
     def was_seen(self, container: str, resource: str, since: float) -> bool:
         return container in self.gauges and self.gauges[container].seen.get(resource, -math.inf) >= since
 

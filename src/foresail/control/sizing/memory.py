@@ -33,6 +33,11 @@ class Allotment:
     def is_below(self, other: "Allotment") -> bool:
         return self.request < other.request or 0 < self.limit < other.limit
 
+    def at_least(self, other: "Allotment") -> "Allotment":
+        """No limit is added."""
+        limit = self.limit and max(self.limit, other.limit)
+        return replace(self, request=max(self.request, other.request), limit=limit)
+
     def is_held_by(self, pod: PodSpec) -> bool:
         container = pod.container(self.container)
         return container is not None and Allotment.of(container, self.resource) == self
@@ -53,6 +58,11 @@ def sizes_of(pod: PodSpec) -> Sizes:
 def lacking(pod: PodSpec, sizes: Iterable[Allotment]) -> Sizes:
     """Those that the pod has yet to get. A pod of an earlier release may have other containers."""
     return tuple(one for one in sizes if pod.container(one.container) and not one.is_held_by(pod))
+
+
+def takes_restart(pod: PodSpec, changes: Sizes) -> bool:
+    restarting = {(one.name, key) for one in pod.containers for key in one.restarts_on_resize}
+    return any(one.key in restarting for one in changes)
 
 
 def with_sizes(pod: PodSpec, sizes: Sizes) -> PodSpec:

@@ -12,6 +12,7 @@ from foresail.control.sizing.memory import (
     Trial,
     lacking,
     sizes_of,
+    takes_restart,
     with_sizes,
 )
 from foresail.control.sizing.protocols import Action, Running, Step, Subject
@@ -167,8 +168,7 @@ def _action(at: Round, memory: SizeMemory, replica: Running, sizes: Sizes) -> Ac
     # A kubelet reports a resize of a stopped container as done, yet leaves the pod's own limit as it was.
     if _is_crashing(replica.pod) and any(one.resource == MEMORY and one.limit for one in changes):
         return "evict"
-    restarting = {(one.name, key) for one in pod.containers for key in one.restarts_on_resize}
-    return "restart" if any(one.key in restarting for one in changes) else "resize"
+    return "restart" if takes_restart(pod, changes) else "resize"
 
 
 def _is_crashing(pod: Pod) -> bool:

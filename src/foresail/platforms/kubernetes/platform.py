@@ -101,9 +101,12 @@ class Kubernetes:
     def publish(self, workload: Workload, status: Status, events: Sequence[Event]) -> None:
         autoscaler = self._autoscaler(workload)
         self.claim(autoscaler, status_fields(status))
+        self.announce(autoscaler, events, status.time)
+
+    def announce(self, autoscaler: Autoscaler, events: Sequence[Event], now: float) -> None:
         for event in events:
             with suppress(ApiError):  # the status says the same, and lasts longer
-                self.api.create(EVENTS.path(autoscaler.namespace), autoscaler.event(event, status.time))
+                self.api.create(EVENTS.path(autoscaler.namespace), autoscaler.event(event, now))
 
     def claim(self, autoscaler: Autoscaler, fields: Object) -> None:
         """Write to its status. Of two controllers that both find it unclaimed, only one succeeds."""

@@ -3,24 +3,24 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 
 from foresail.control.logs import describe
 from foresail.control.protocols import Event, OutdatedError, UnavailableError
 from foresail.control.sizing.memory import SizeMemory, Sizes, lacking
 from foresail.control.sizing.protocols import NotInPlaceError, Running, Step, Subject
-from foresail.model.cluster import Cluster
+from foresail.model.cluster import Cluster, Workload
 from foresail.model.cluster_pods import CPU, Pod, Ref
 from foresail.model.errors import InputError
 from foresail.model.units import MIB
 from foresail.platforms.kubernetes.api import ABSENT, Api, ApiError, Object, Resource, key_of, version_of
-from foresail.platforms.kubernetes.autoscalers import EVENTS, Autoscaler
+from foresail.platforms.kubernetes.autoscalers import Autoscaler
 from foresail.platforms.kubernetes.informer import Informer
 from foresail.platforms.kubernetes.inventory import LIMIT_RANGES, Inventory, current
 from foresail.platforms.kubernetes.pods import PODS
-from foresail.platforms.kubernetes.steering import HPA, RESOURCES
+from foresail.platforms.kubernetes.steering import HPA, RESOURCES, Steerable
 from foresail.platforms.kubernetes.triggers import Triggers
-from foresail.size.constraints import Rulebook
+from foresail.size.constraints import Constraints, Rulebook
 from foresail.size.resources import show
 from foresail.sources.cluster.kubernetes import cluster_from
 
@@ -53,7 +53,7 @@ class PodResizer:
         for name, one in asking.items():
             try:
                 found[name] = self._subject(name, one, survey)
-            except (UnavailableError, InputError) as error:
+            except Exception as error:  # one broken workload must not stall the rest
                 found[name] = describe(error)
         return found
 
@@ -61,9 +61,7 @@ class PodResizer:
         autoscaler = self._autoscaler(subject)
         fields = {key: None if value == _BLANK[key] else value for key, value in memory.dump().items()}
         self._platform.claim(autoscaler, {"sizing": fields if memory.declared else None})
-        for event in events:
-            with suppress(ApiError):  # the status says the same, and lasts longer
-                self._api.create(EVENTS.path(autoscaler.namespace), autoscaler.event(event, time.time()))
+        self._platform.announce(autoscaler, events, time.time())
 
     def keep_triggers(self, subject: Subject, triggers: Mapping[int, float]) -> bool:
         hpa, informer = subject.constraints.hpa, self._hpas()
@@ -117,7 +115,7 @@ class PodResizer:
             one.spec,
             SizeMemory.load(one.sizing),
             survey.replicas[workload.ref],
-            survey.rulebook.of(workload),
+            survey.constraints(workload),
             one.revision,
             paused=self._inventory.is_paused(one),
             changing=not target or target.rolling,
@@ -172,14 +170,19 @@ class _Survey:
         }
         """Those that change pods, by target."""
         rules = cluster_from([*ranges, *quotas])
-        self.rulebook = Rulebook(
+        self._rulebook = Rulebook(
             Cluster(
                 nodes=() if nodes.trouble and nodes.trouble.status == 403 else tuple(current(nodes).values()),
-                hpas=tuple(Triggers.of(thing).declared for thing in scalers),
                 quotas=rules.quotas,
                 limit_ranges=rules.limit_ranges,
             )
         )
+        self._scalers = {Ref(*Steerable.of(HPA, thing).target): thing for thing in reversed(scalers)}
+
+    def constraints(self, workload: Workload) -> Constraints:
+        """An HPA is read only for its own workload, since its annotations may have been edited."""
+        thing = self._scalers.get(workload.ref)
+        return replace(self._rulebook.of(workload), hpa=Triggers.of(thing).declared if thing else None)
 
 
 def resources_of(sizes: Sizes, container: str) -> Object:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from foresail.control.sizing.memory import SizeMemory, Sizes, sizes_of, with_sizes
+from foresail.control.sizing.memory import SizeMemory, Sizes, sizes_of, takes_restart, with_sizes
 from foresail.model.cluster_pods import Pod, Ref
 from foresail.model.errors import InputError
 from foresail.platforms.kubernetes.api import ABSENT, MANAGER, Api, ApiError, Object, key_of, version_of
@@ -80,8 +80,7 @@ class SizeRestorer:
         return grew
 
     def _resize(self, pod: Pod, sizes: Sizes) -> bool:
-        restarting = {(one.name, key) for one in pod.spec.containers for key in one.restarts_on_resize}
-        if any(one.key in restarting for one in sizes):
+        if takes_restart(pod.spec, sizes):
             return False
         try:
             if not self._dry_run:
@@ -126,8 +125,4 @@ def _was_sized(pod: Object) -> bool:
 def _uncut(pod: Pod, declared: Sizes) -> Sizes:
     """Those of its sizes that are below the declared ones, raised to them."""
     held = {one.key: one for one in sizes_of(pod.spec)}
-    return tuple(
-        replace(own, request=max(own.request, one.request), limit=own.limit and max(own.limit, one.limit))
-        for one in declared
-        if (own := held.get(one.key)) and own.is_below(one)
-    )
+    return tuple(own.at_least(one) for one in declared if (own := held.get(one.key)) and own.is_below(one))
