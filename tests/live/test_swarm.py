@@ -1,5 +1,7 @@
 """The controller's writes, against three real Docker engines."""
 
+import base64
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -12,10 +14,12 @@ from foresail.model.status import Order
 from foresail.platforms.swarm.engine import ATTEMPTS
 from foresail.platforms.swarm.hosts import Hosts
 from foresail.platforms.swarm.services import NEXT, UNDO
+from foresail.platforms.swarm.sizing import ServiceResizer
 
 SECOND = 10**9
 OLD, NEW, BROKEN = ["sleep", "inf"], ["sleep", "9999"], ["sh", "-c", "sleep 0.5; exit 1"]
 QUICK = {"RestartPolicy": {"Condition": "any", "Delay": SECOND // 2}}
+MISSPELT = {"Placement": {"Constraints": ["node.rol==worker"]}}
 
 
 @pytest.fixture
@@ -233,6 +237,19 @@ def test_rollback_reaches_the_last_version_however_often_it_was_scaled(manager, 
     assert "Did you mean 'web'?" in cli("rollback", "wbe").err
 
 
+def test_the_saved_target_holds_no_variable_that_the_service_still_has(manager, start, cli):
+    old, new = ["PASSWORD=hunter2", "LEVEL=1"], ["ADDED=1", "LEVEL=2", "PASSWORD=hunter2"]
+    task, update = {"ContainerSpec": {"Env": old}}, {"Parallelism": 0, "Monitor": SECOND}
+    manager.service(replicas=1, labels=asking(), task=task, UpdateConfig=update)
+    manager.change(lambda spec: spec["TaskTemplate"]["ContainerSpec"].update(Env=new))
+    start().until(lambda: manager.count() == 2, web=2)
+    (saved,) = manager.items("configs", label=["foresail.role=rollback"])
+    text = base64.b64decode(saved["Spec"]["Data"])
+    assert (b"LEVEL=1" in text, b"hunter2" in text) == (True, False)
+    assert cli("rollback", "web").code == 0
+    assert manager.read()["Spec"]["TaskTemplate"]["ContainerSpec"]["Env"] == old
+
+
 def test_swarms_own_rollback_is_finished_if_growth_overwrote_its_target(manager, start):
     update = {"Parallelism": 1, "Delay": 600 * SECOND, "Monitor": 600 * SECOND, "FailureAction": "rollback"}
     manager.service(replicas=3, labels=asking(), task=QUICK, UpdateConfig=update)
@@ -277,6 +294,24 @@ def test_a_silent_leader_stops_before_another_starts(manager, start):
     assert not silent.platform.role.leading
     silent.step()
     assert not silent.platform.role.leading
+
+
+def test_an_observer_never_keeps_the_lead_from_a_controller_that_may_scale(manager, start):
+    observer, writer = start("observer", writes=False), start("writer")
+    leaders = []
+    for one in (observer, writer, observer, writer):
+        one.platform.lease.turn()
+        leaders.append(one.platform.role.leading)
+    assert leaders == [True, True, False, True]
+
+
+def test_a_misspelt_constraint_stops_the_sizing_of_that_service_alone(manager, start):
+    labels = asking(sizing={"mode": "Off"})
+    manager.service(replicas=0, labels=labels)
+    manager.service("typo", 0, labels, task=MISSPELT)
+    (platform := start().platform).snapshot()
+    subjects = ServiceResizer(platform).subjects()
+    assert (subjects["web"].name, "node.rol" in subjects["typo"]) == ("web", True)
 
 
 class TestHostChoice:
@@ -342,8 +377,55 @@ class TestHostChoice:
         successor = start("successor")
         successor.step()
         successor.duty("repair")
-        assert manager.read()["Spec"] == spec
+        assert manager.read()["Spec"] == manager.read()["PreviousSpec"] == spec
         eventually(manager.settled)
+
+    def test_anothers_misspelt_constraint_holds_back_no_growth(self, manager, control):
+        manager.service(replicas=3, labels=asking(placement={"choose_nodes": True}))
+        manager.service("typo", 0, task=MISSPELT)
+        manager.change(lambda spec: spec["Mode"]["Replicated"].update(Replicas=1), "typo")
+        eventually(lambda: manager.tasks("typo"))
+        self.busy = {1: (0.5, 0.5, 0.5), 2: (0.5, 0.5, 0.5), 3: (0, 0, 0)}
+        assert self.scale(manager, control, 4) == [1, 1, 2]
+
+    @pytest.mark.parametrize("whole", [True, False], ids=["stack deploy", "service update"])
+    def test_a_deployment_during_a_removal_stops_it_and_can_be_rolled_back(
+        self, manager, control, cli, monkeypatch, whole
+    ):
+        update = {"Parallelism": 1, "Delay": 600 * SECOND}
+        manager.service(replicas=3, labels=asking(placement={"choose_nodes": True}), UpdateConfig=update)
+        self.busy = {1: (0, 0, 0), 2: (0.5, 0.5, 0.5), 3: (0.1, 0.1, 0.1)}
+        control.step()
+        unbarred = manager.read()["Spec"]
+
+        def deploy(spec):
+            spec |= unbarred if whole else {}
+            spec["TaskTemplate"]["ContainerSpec"]["Command"] = NEW
+
+        monkeypatch.setattr(self.hosts, "_soon", lambda *_: manager.change(deploy) or True)
+        assert self.hosts.steer(control.controller.workloads[0], 2) == 3
+        assert (manager.count(), manager.command()) == (3, NEW)
+        assert cli("rollback", "web").code == 0
+        assert (manager.command(), UNDO in manager.read()["Spec"]["Labels"]) == (OLD, False)
+
+    def test_a_controller_that_is_stopped_first_ends_the_move_under_way(self, manager, control, monkeypatch):
+        manager.service(replicas=3, labels=asking(placement={"choose_nodes": True}))
+        self.busy = {1: (0, 0, 0), 2: (0.5, 0.5, 0.5), 3: (0.1, 0.1, 0.1)}
+        control.step()
+        soon, barred = self.hosts._soon, threading.Event()
+
+        def once_closed(*arguments):
+            barred.set()
+            eventually(lambda: self.hosts._closed, every=0.01)
+            return soon(*arguments)
+
+        monkeypatch.setattr(self.hosts, "_soon", once_closed)
+        with ThreadPoolExecutor(1) as thread:
+            reached = thread.submit(self.hosts.steer, control.controller.workloads[0], 1)
+            assert barred.wait(60)
+            self.hosts.close()
+            assert UNDO not in manager.read()["Spec"]["Labels"]
+        assert reached.result() == manager.count() >= 2
 
 
 def test_many_threads_share_one_client(manager):

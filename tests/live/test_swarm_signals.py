@@ -94,7 +94,10 @@ def test_load_and_response_time_come_from_nginx_and_from_a_probe(manager):
     manager.nginx("front")
     eventually(lambda: httpx.get(f"{url}/web", trust_env=False).is_success)
 
-    with connected(manager.address, 60) as platform, closing(Traffic(platform, Options(step=12))) as traffic:
+    with (
+        connected(manager.address, 60) as platform,
+        closing(Traffic(platform, Options(step=12), ["127.0.0.1"])) as traffic,
+    ):
 
         def step():
             found = {}

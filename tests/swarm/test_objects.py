@@ -13,7 +13,7 @@ from foresail.platforms.swarm.engine import Engine, EngineError
 from foresail.platforms.swarm.lease import HOLDER, LEASE
 from foresail.platforms.swarm.records import labels_of, status_in
 from foresail.platforms.swarm.rollback import Saved, release_of, saved_in, target_of
-from foresail.platforms.swarm.services import PREFERENCE, Service, undone
+from foresail.platforms.swarm.services import PREFERENCE, UNDO, Service, undone
 from foresail.platforms.swarm.sizing import memory_in
 from foresail.platforms.swarm.stats import SERVICE, TASK, usage_from
 from foresail.platforms.swarm.taps import Requests, _lines, parse_line, response_time
@@ -65,6 +65,11 @@ def test_what_cannot_be_read_counts_as_nothing(data):
         None,
         (),
     )
+
+
+@pytest.mark.parametrize("text", ["yes", "[]", "{}", '{"Placement": 1, "UpdateConfig": null}'])
+def test_an_undo_label_that_is_not_ours_is_only_dropped(text):
+    assert undone(spec("a") | {"Labels": {UNDO: text}}) == spec("a") | {"Labels": {}}
 
 
 def test_a_release_ignores_the_count_our_labels_and_our_preference():

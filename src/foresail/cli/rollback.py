@@ -14,8 +14,7 @@ def rollback(
     docker_host: DockerHost = None,
 ) -> None:
     """Roll a Swarm service back to its last version, however often it was scaled since. The count stays."""
-    from foresail.platforms.swarm.assembly import answering
-    from foresail.platforms.swarm.engine import Engine
+    from foresail.platforms.swarm.engine import Engine, answering
     from foresail.platforms.swarm.rollback import roll_back
     from foresail.report.terminal import printable
 

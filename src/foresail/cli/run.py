@@ -31,6 +31,9 @@ def run(
         list[str] | None,
         _option("ADDRESS", "Without agents: another Swarm node's engine, for its stats.", False),
     ] = None,
+    probe_host: Annotated[
+        list[str] | None, _option("HOST[:PORT]", "Let Swarm services' labels probe this host.", False)
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespaces = None,
@@ -101,7 +104,7 @@ def run(
         raise InputError("CPU comes from either --agents or --engine. Leave one out.")
     on_swarm = is_swarm(
         platform,
-        {"docker_host": docker_host, "engine": engine},
+        {"docker_host": docker_host, "engine": engine, "probe_host": probe_host},
         {
             "kubeconfig": kubeconfig,
             "context": context,
@@ -153,7 +156,9 @@ def run(
             manager = stack.enter_context(swarm.connected(docker_host, duration))
             store = stack.enter_context(closing(Store(state or _default_state("swarm"), limit)))
             controller, registry = stack.enter_context(
-                swarm.swarm_controller(manager, store, options, signals, direct, engine or ())
+                swarm.swarm_controller(
+                    manager, store, options, signals, direct, engine or (), probe_host or ()
+                )
             )
             serve(controller, registry, listen, metrics_listen)
             return

@@ -38,7 +38,7 @@ def status(
     from foresail.platforms.kubernetes.api import Api
     from foresail.platforms.kubernetes.assembly import answering, checked_names, read_overview
     from foresail.platforms.swarm import assembly as swarm
-    from foresail.platforms.swarm.engine import Engine
+    from foresail.platforms.swarm import engine as docker
     from foresail.report.outputs import Outputs
     from foresail.report.status import audit_document, document
 
@@ -54,7 +54,7 @@ def status(
             shown, data = audit_document(str(journal), audits), TypeAdapter(list[Audit]).dump_python(audits)
         else:
             if on_swarm:
-                with swarm.answering(), Engine(docker_host) as engine:
+                with docker.answering(), docker.Engine(docker_host) as engine:
                     overview = swarm.read_overview(engine)
             elif url is None:
                 with Api(kubeconfig, context) as api, answering():

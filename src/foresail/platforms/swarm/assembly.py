@@ -12,14 +12,13 @@ from foresail.control.endpoints import registry_for
 from foresail.control.lanes import Duty
 from foresail.control.logs import log
 from foresail.control.loop import Controller
-from foresail.control.protocols import Signals, UnavailableError
+from foresail.control.protocols import Signals
 from foresail.control.sizing.duty import Sizing
 from foresail.control.store import Store
 from foresail.control.tools import Options
-from foresail.model.errors import InputError
 from foresail.model.status import Overview
 from foresail.model.units import MINUTE, format_duration
-from foresail.platforms.swarm.engine import Engine
+from foresail.platforms.swarm.engine import Engine, answering
 from foresail.platforms.swarm.hosts import Hosts
 from foresail.platforms.swarm.labels import own
 from foresail.platforms.swarm.lease import PAUSE, RENEWED, Lease, read_lease
@@ -51,15 +50,18 @@ def swarm_controller(
     prometheus: Signals | None = None,
     agents: AgentSignals | None = None,
     engines: Sequence[str] = (),
+    probe_hosts: Sequence[str] = (),
 ) -> Iterator[tuple[Controller, CollectorRegistry]]:
     """Without agents, CPU comes from the manager's engine and these others."""
     with ExitStack() as stack:
         others = [stack.enter_context(Engine(address)) for address in engines]
         source = agents or stack.enter_context(closing(EngineStats(platform, others, options.step)))
-        usage, traffic = TaskUsage(platform, source), stack.enter_context(closing(Traffic(platform, options)))
+        usage = TaskUsage(platform, source)
+        traffic = stack.enter_context(closing(Traffic(platform, options, probe_hosts)))
         hosts = Hosts(platform, usage.shares, usage.used)
-        platform.steer = hosts.steer
+        platform.steer, platform.lease.observes = hosts.steer, not options.writes
         stack.callback(platform.lease.release)
+        stack.callback(hosts.close)
         signals: list[Signals] = [Queries(prometheus), usage, traffic]
         controller = stack.enter_context(closing(Controller(platform, signals, store, options)))
 
@@ -74,15 +76,6 @@ def swarm_controller(
             log(CAVEAT, logging.WARNING)
         sizing.register(registry := registry_for(controller))
         yield controller, registry
-
-
-@contextmanager
-def answering() -> Iterator[None]:
-    """For a command that asks once, an engine that fails is bad input."""
-    try:
-        yield
-    except UnavailableError as error:
-        raise InputError(f"{error} Check that --docker-host or DOCKER_HOST names a manager.") from None
 
 
 def read_overview(engine: Engine) -> Overview:

@@ -119,6 +119,15 @@ class Engine:
         raise EngineError(f"The Docker engine at {self.address} says: {cause}.", response.status_code)
 
 
+@contextmanager
+def answering() -> Iterator[None]:
+    """For a command that asks once, an engine that fails is bad input."""
+    try:
+        yield
+    except UnavailableError as error:
+        raise InputError(f"{error} Check that --docker-host or DOCKER_HOST names a manager.") from None
+
+
 def version_of(thing: Object) -> int:
     return int(thing["Version"]["Index"])
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from foresail.control.journal import Journal, timeline
 from foresail.model.cluster import Cluster
-from foresail.model.errors import InputError
 from foresail.model.history import Histories, History
-from foresail.platforms.swarm.engine import Engine, EngineError, Object
+from foresail.platforms.swarm.engine import Engine, Object, answering
 from foresail.platforms.swarm.services import Service
 from foresail.platforms.swarm.usage import COLUMNS
 from foresail.settings import Tree, WorkloadSettings, validate
@@ -21,11 +20,8 @@ _LOAD = ("load", "capacity", "latency")
 
 def read_objects(address: str) -> list[Object]:
     """Every node, service and task."""
-    with Engine(address) as engine:
-        try:
-            return [thing for kind in ("nodes", "services", "tasks") for thing in engine.items(kind)]
-        except EngineError as error:
-            raise InputError(f"{error} Give a manager's address as --docker-host.") from None
+    with Engine(address) as engine, answering():
+        return [thing for kind in ("nodes", "services", "tasks") for thing in engine.items(kind)]
 
 
 def recorded(journal: Journal, name: str, since: float = 0.0, step: float | None = None) -> History | None:

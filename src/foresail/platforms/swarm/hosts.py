@@ -24,10 +24,12 @@ import numpy as np
 from foresail.control.logs import log
 from foresail.control.protocols import OutdatedError, UnavailableError, Workload
 from foresail.model.cluster_pods import total
+from foresail.model.errors import InputError
 from foresail.model.history import Floats
 from foresail.place import scores
 from foresail.platforms.swarm.engine import EngineError, Object
 from foresail.platforms.swarm.platform import Swarm, View
+from foresail.platforms.swarm.rollback import release_of, save_target
 from foresail.platforms.swarm.services import NEXT, PREFERENCE, UNDO, Service, undone, with_count
 from foresail.platforms.swarm.tasks import wanted
 from foresail.sources.cluster.swarm import cluster_from
@@ -36,6 +38,8 @@ MOST = 10
 """Of one order, this many tasks are placed one by one. Swarm places the rest."""
 PATIENCE = 2.0
 """For Swarm to react to a write, in seconds."""
+GRACE = 8.0
+"""Docker kills a container ten seconds after it has asked it to stop."""
 Shares = tuple[float, float, float]
 """Of a node's CPU, memory and network."""
 
@@ -59,6 +63,12 @@ class Hosts:
     def __post_init__(self) -> None:
         self.busy = threading.Lock()
         """One label serves every service, so they take turns."""
+        self._closed = False
+
+    def close(self) -> None:
+        """Let a move end, since there may be no next leader to lift its bar or take off its mark."""
+        self._closed = True
+        self.busy.acquire(timeout=GRACE)
 
     def steer(self, workload: Workload, count: int) -> int:
         """The count that was reached. Whatever cannot be steered is left to Swarm, and never held back."""
@@ -75,12 +85,12 @@ class Hosts:
             return reached
         try:
             for _ in range(min(abs(count - reached), MOST)):
-                if not (node := move(workload, reached, view, headroom(shares))):
+                if self._closed or not (node := move(workload, reached, view, headroom(shares))):
                     break
                 reached += 1 if growing else -1
                 if node in shares:
                     shares[node] += (1 if growing else -1) * self._share(workload, view.nodes[node])
-        except EngineError as error:
+        except (EngineError, InputError) as error:
             log("Swarm chooses the nodes this time", logging.WARNING, error, workload=workload.name)
         finally:
             with suppress(UnavailableError):  # `upkeep` tries again
@@ -102,7 +112,7 @@ class Hosts:
         return node
 
     def _remove(self, workload: Workload, count: int, view: View, room: Mapping[str, float]) -> str | None:
-        service, engine = view.services[workload.name], self.platform.engine
+        service = view.services[workload.name]
         held = _held(self._tasks(service), service)
         if held.total() != count or not held.keys() <= room.keys():
             return None
@@ -111,12 +121,14 @@ class Hosts:
             self.platform.scale(workload, count, count - 1)  # Swarm's own choice
         else:
             barred = [node, *(view.nodes.keys() - held.keys())]
-            removed = False
 
-            def finish(raw: Object) -> Object:
-                nonlocal removed
-                removed = singled_out and Service(raw).count == count and self.platform.role.leading
-                return with_count(undone(raw["Spec"]), count - 1 if removed else None)
+            def may_remove(found: Service) -> bool:
+                role, same = (
+                    self.platform.role,
+                    release_of(found.raw["Spec"]) == release_of(service.raw["Spec"]),
+                )
+                untouched = same and (found.count, found.revision) == (count, workload.revision)
+                return singled_out and untouched and role.leading and not (role.paused or found.paused)
 
             def single_out(found: Service) -> Object:
                 if found.count != count or found.updating:
@@ -125,13 +137,29 @@ class Hosts:
 
             self.platform.write(workload.revision, single_out)
             singled_out = self._soon(service, lambda tasks: len(tasks) > count)
-            engine.edit("services", service.id, finish)
-            with suppress(UnavailableError):  # or `docker service rollback` would bring the bar back
-                engine.edit("services", service.id, lambda raw: raw["Spec"] if _was_barred(raw) else None)
-            if not removed:
+            if not self.unbar(service, may_remove):
                 return None
         self._soon(service, lambda tasks: len(tasks) < count)
         return node
+
+    def unbar(self, service: Service, may_remove: Callable[[Service], bool] = lambda _: False) -> bool:
+        """Whether the count fell by one as well. A deployment meanwhile keeps its rollback target."""
+        engine, removed = self.platform.engine, False
+
+        def lift(raw: Object) -> Object | None:
+            nonlocal removed
+            found = Service(raw)
+            removed = UNDO in found.labels and may_remove(found)
+            if UNDO not in found.labels:
+                return None
+            spec = with_count(undone(raw["Spec"]), found.count - 1 if removed and found.count else None)
+            save_target(engine, found, spec)
+            return spec
+
+        engine.edit("services", service.id, lift)
+        with suppress(UnavailableError):  # or `docker service rollback` would bring the bar back
+            engine.edit("services", service.id, lambda raw: raw["Spec"] if _was_only_barred(raw) else None)
+        return removed
 
     def _mark(self, chosen: str) -> None:
         def change(node: Object) -> Object:
@@ -174,7 +202,7 @@ def _held(tasks: Iterable[Object], service: Service) -> Counter[str]:
 
 def _with_room(service: Service, tasks: list[Object], nodes: Mapping[str, Object]) -> set[str]:
     """The nodes on which Swarm would place one more."""
-    cluster = cluster_from([service.raw, *nodes.values(), *tasks])
+    cluster = cluster_from([service.raw, *nodes.values(), *(task for task in tasks if "NodeID" in task)])
     template, held, found = cluster.workloads[0].template, _held(tasks, service), set()
     rules = template.rules
     most = 1 if rules.host_ports else rules.max_per_node or np.inf
@@ -209,5 +237,6 @@ def _barring(spec: Object, nodes: Iterable[str]) -> Object:
     return spec
 
 
-def _was_barred(raw: Object) -> bool:
-    return UNDO in (raw.get("PreviousSpec", {}).get("Labels") or {})
+def _was_only_barred(raw: Object) -> bool:
+    previous = raw.get("PreviousSpec", {})
+    return UNDO in (previous.get("Labels") or {}) and release_of(previous) == release_of(raw["Spec"])

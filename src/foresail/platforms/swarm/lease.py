@@ -10,22 +10,27 @@ from foresail.platforms.swarm.records import ROLE, config, labels_of
 
 LEASE, PAUSE = "foresail.lease", "foresail.paused"
 HOLDER, RENEWED, SECONDS = "foresail.holder", "foresail.renewed", "foresail.seconds"
+OBSERVES = "foresail.observes"
 
 
 class Lease(Election):
     def __init__(self, engine: Engine, duration: float = DURATION) -> None:
         super().__init__(LEASE, duration)
         self._engine = engine
+        self.observes = False
+        """One that only observes must never keep the lead from one that may scale."""
 
     def _hold(self) -> bool:
         lease, self._paused = read_lease(self._engine)
         mine = {ROLE: "lease", HOLDER: self._identity, RENEWED: f"{time.time():.3f}"}
         mine[SECONDS] = str(math.ceil(self.duration))
+        mine |= {OBSERVES: "true"} if self.observes else {}
         if not lease:
             self._engine.create("configs", config(LEASE, mine))
             return True
         held = labels_of(lease)
-        if held.get(HOLDER, "") not in ("", self._identity) and self._silence(held) <= self._seconds(held):
+        free = held.get(HOLDER, "") in ("", self._identity) or (OBSERVES in held and not self.observes)
+        if not free and self._silence(held) <= self._seconds(held):
             return False
         self._engine.update("configs", lease, lease["Spec"] | {"Labels": mine})
         return True

@@ -1,10 +1,12 @@
 """The rollback target. Swarm keeps only the spec before the last write, even a mere scaling."""
 
 import base64
+import copy
 import json
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foresail.model.errors import InputError
 from foresail.model.status import parse_time
@@ -32,8 +34,7 @@ class Saved(NamedTuple):
 def release_of(spec: Object) -> str:
     """The same for specs that differ only in their count, `foresail.*` labels or host choice."""
     spec = with_count(undone(spec), 0)
-    labels, task = spec.get("Labels") or {}, spec["TaskTemplate"]
-    spec["Labels"] = {key: labels[key] for key in labels.keys() - own(labels).keys()}
+    spec["Labels"], task = _users_labels(spec), spec["TaskTemplate"]
     placement = task["Placement"] = task.get("Placement") or {}
     placement["Preferences"] = [one for one in placement.get("Preferences") or () if one != PREFERENCE]
     return digest({key: value for key, value in spec.items() if value is not None})
@@ -51,16 +52,21 @@ def target_of(service: Service, saved: Saved | None) -> Object | None:
 def save_target(engine: Engine, service: Service, draft: Object | None = None) -> None:
     """Call it before `draft` is written. It does no harm if that write then fails."""
     configs = _configs(engine, service)
-    saved, now = _latest(configs), release_of(service.raw["Spec"])
+    saved, now = _latest(configs, service), release_of(service.raw["Spec"])
     target, previous = target_of(service, saved), service.raw.get("PreviousSpec")
-    earlier = saved.releases if saved and saved.target == target and now in saved.releases else []
+    earlier = saved.releases if saved and saved.target == target else []
     after = release_of(draft) if draft else now
     interrupted = None
     if draft and previous and service.update == "updating":
-        interrupted = previous if release_of(previous) != now else saved.interrupted if saved else None
+        interrupted = (
+            undone(previous) if release_of(previous) != now else saved.interrupted if saved else None
+        )
     if after in earlier and not interrupted:
         return
     data = Saved(target, list(dict.fromkeys([after, now, *earlier]))[:RELEASES], interrupted)
+    # The service holds the variables that did not change, and a copy here would spread its passwords.
+    places = {variable: place for place, variable in enumerate(_variables(service.raw["Spec"]))}
+    data = _translated(data, places)
     name = f"foresail.rollback.{service.id}.{secrets.token_hex(4)}"
     labels = {ROLE: "rollback", SERVICE: service.id}
     engine.create("configs", config(name, labels, {"format": FORMAT, **data._asdict()}))
@@ -75,7 +81,7 @@ def roll_back(engine: Engine, service: str, *, dry_run: bool = False) -> tuple[O
 
     def change(raw: Object) -> Object | None:
         found = Service(raw)
-        if not (target := target_of(found, _latest(_configs(engine, found)))):
+        if not (target := target_of(found, _latest(_configs(engine, found), found))):
             raise InputError(f"No earlier version of {found.name} is known. Deploy the one that you want.")
         specs[:] = raw["Spec"], _as_today(target, found)
         return None if dry_run else specs[1]
@@ -88,7 +94,7 @@ def unfinished_rollback(engine: Engine, service: Service) -> Object | None:
     """The spec to write if an update failed, and Swarm's own rollback undid only the scaling during it."""
     if not service.update.startswith("rollback") or "PreviousSpec" in service.raw:
         return None
-    saved = _latest(configs := _configs(engine, service))
+    saved = _latest(configs := _configs(engine, service), service)
     if not (saved and saved.interrupted and release_of(service.raw["Spec"]) == saved.releases[0]):
         return None
     delay = parse_time(service.raw["UpdateStatus"]["StartedAt"]) - parse_time(configs[-1]["CreatedAt"])
@@ -105,9 +111,13 @@ def saved_in(config: Object) -> Saved | None:
 
 def _as_today(target: Object, service: Service) -> Object:
     spec = with_count(target, service.count)
-    labels = spec.get("Labels") or {}
-    spec["Labels"] = {key: labels[key] for key in labels.keys() - own(labels).keys()} | own(service.labels)
+    spec["Labels"] = _users_labels(spec) | own(service.labels)
     return spec
+
+
+def _users_labels(spec: Object) -> dict[str, str]:
+    labels = spec.get("Labels") or {}
+    return {key: labels[key] for key in labels.keys() - own(labels).keys()}
 
 
 def _configs(engine: Engine, service: Service) -> list[Object]:
@@ -115,5 +125,20 @@ def _configs(engine: Engine, service: Service) -> list[Object]:
     return sorted(found, key=version_of)
 
 
-def _latest(configs: list[Object]) -> Saved | None:
-    return saved_in(configs[-1]) if configs else None
+def _latest(configs: list[Object], service: Service) -> Saved | None:
+    """None if it was saved for another release, whose variables it would need."""
+    saved, spec = saved_in(configs[-1]) if configs else None, service.raw["Spec"]
+    if not saved or release_of(spec) not in saved.releases:
+        return None
+    return _translated(saved, dict(enumerate(_variables(spec))))
+
+
+def _variables(spec: Object) -> list[Any]:
+    return spec["TaskTemplate"].get("ContainerSpec", {}).get("Env") or []
+
+
+def _translated(saved: Saved, table: Mapping[Any, object]) -> Saved:
+    saved = copy.deepcopy(saved)
+    for variables in map(_variables, filter(None, (saved.target, saved.interrupted))):
+        variables[:] = [table.get(one, one) for one in variables]
+    return saved

@@ -4,6 +4,7 @@ import copy
 import functools
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 
 from foresail.control.protocols import says_yes
@@ -94,8 +95,11 @@ def undone(spec: Object) -> Object:
     """A copy, without what singling out a task has changed in it."""
     spec = copy.deepcopy(spec)
     if stored := (spec.get("Labels") or {}).pop(UNDO, None):
-        before = json.loads(stored)
-        spec["TaskTemplate"]["Placement"], spec["UpdateConfig"] = before["Placement"], before["UpdateConfig"]
+        with suppress(ValueError, KeyError, TypeError):  # anyone can write a label
+            before = json.loads(stored)
+            parts = before["Placement"], before["UpdateConfig"]
+            if all(isinstance(part, dict | None) for part in parts):
+                spec["TaskTemplate"]["Placement"], spec["UpdateConfig"] = parts
     return spec
 
 

@@ -10,6 +10,7 @@ from foresail.control.protocols import Event, OutdatedError
 from foresail.control.sizing.memory import SizeMemory
 from foresail.control.sizing.protocols import Running, Step, Subject
 from foresail.model.cluster_pods import CPU, MEMORY, ContainerState, Ref
+from foresail.model.errors import InputError
 from foresail.model.history import History
 from foresail.model.status import parse_time
 from foresail.platforms.swarm.engine import Object
@@ -34,7 +35,7 @@ class ServiceResizer:
         if not _sized(self.platform.view):
             return {}
         view = read_view(self.platform.engine)  # the loop's may be from before the last `remember`
-        return {one.name: one.problem.message if one.problem else _subject(one, view) for one in _sized(view)}
+        return {one.name: _subject_or_why_not(one, view) for one in _sized(view)}
 
     def remember(self, subject: Subject, memory: SizeMemory, events: Sequence[Event]) -> None:
         self.platform.remember(subject.revision, SIZING, json.dumps(memory.dump()))
@@ -88,6 +89,13 @@ def _sized(view: View) -> list[Service]:
         for one in view.opted_in
         if one.spec.sizing.asked or memory_in(view.records.get(one.id, {})) != SizeMemory()
     ]
+
+
+def _subject_or_why_not(service: Service, view: View) -> Subject | str:
+    try:
+        return service.problem.message if service.problem else _subject(service, view)
+    except InputError as error:  # Swarm accepts a misspelt constraint, which must not stall the rest
+        return str(error)
 
 
 def _subject(service: Service, view: View) -> Subject:

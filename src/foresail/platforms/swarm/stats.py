@@ -12,8 +12,9 @@ from foresail.model.node_usage import ContainerUsage, Identity, NodeUsage, Share
 from foresail.model.status import parse_time
 from foresail.platforms.swarm.engine import Engine, Object
 from foresail.platforms.swarm.platform import Swarm
+from foresail.sources.cluster.swarm import SERVICE
 
-TASK, SERVICE = "com.docker.swarm.task.id", "com.docker.swarm.service.name"
+TASK = "com.docker.swarm.task.id"
 
 
 class EngineStats(AgentSignals):

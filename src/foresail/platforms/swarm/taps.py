@@ -1,5 +1,6 @@
 """Requests as they finish, from nginx's access log or an HTTP probe. Each tap has a thread of its own."""
 
+import math
 import re
 import threading
 import time
@@ -13,7 +14,7 @@ import httpx
 import numpy as np
 
 from foresail.control.logs import describe
-from foresail.model.units import KIB, MINUTE
+from foresail.model.units import KIB
 from foresail.platforms.swarm.engine import Engine, EngineError
 
 FIELDS = "upstream=$proxy_host status=$status time=$request_time"
@@ -22,7 +23,8 @@ _END = re.compile(rb"upstream=([\w.-]+)(?::\d+)? status=(\d{3}) time=(\d{1,6}\.\
 _LONGEST_END = KIB
 KEPT = 100_000
 """The latest response times of one step. All requests are counted."""
-SILENCE = 10 * MINUTE
+SILENCE = 30.0
+"""A log that is quiet for this long is opened again, since one that has stalled looks just the same."""
 LONGEST_PROBE = 10.0
 
 
@@ -57,6 +59,7 @@ class Tap(ABC):
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._requests: defaultdict[str, Requests] = defaultdict(Requests)
         self._began, self._trouble, self._standing = time.monotonic(), "it has only just been opened", ""
+        self._open = False
         threading.Thread(target=self._run, name="tap", daemon=True).start()
 
     def close(self) -> None:
@@ -65,7 +68,8 @@ class Tap(ABC):
     def take(self) -> Take:
         with self._lock:
             now = time.monotonic()
-            taken = Take(dict(self._requests), now - self._began, self._trouble)
+            trouble = self._trouble or ("" if self._open else "it has not answered yet")
+            taken = Take(dict(self._requests), now - self._began, trouble)
             self._requests.clear()
             self._began, self._trouble = now, self._standing
         return taken
@@ -82,6 +86,8 @@ class Tap(ABC):
     def _report(self, trouble: str) -> None:
         """It stands until another report. An empty one does not clear it from the step under way."""
         with self._lock:
+            if not self._open:  # or the wait would count as time without requests
+                self._open, self._began = True, time.monotonic()
             self._standing, self._trouble = trouble, trouble or self._trouble
 
 
@@ -94,10 +100,11 @@ class LogTap(Tap):
 
     def _run(self) -> None:
         while not self._stop.is_set():
-            heard, cause = time.monotonic(), "the log has ended"
+            heard, cause = math.inf, "the log has ended"
             try:
                 path = f"/tasks/{self._task}/logs"
                 with self._engine.stream(path, SILENCE, follow="1", stdout="1", tail="0") as chunks:
+                    heard = time.monotonic()
                     self._report("")
                     for line in _lines(chunks):
                         if self._stop.is_set():

@@ -1,8 +1,9 @@
 """Load and response time from the signals that are addresses."""
 
 import functools
+import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from foresail.control.probing import refuse_queries
@@ -12,15 +13,18 @@ from foresail.model.history import History
 from foresail.platforms.swarm.feeds import is_address, log_of, url_of
 from foresail.platforms.swarm.platform import Swarm
 from foresail.platforms.swarm.taps import FIELDS, LogTap, ProbeTap, Take, Tap, response_time
-from foresail.platforms.swarm.tasks import is_up, state_of, wanted
+from foresail.platforms.swarm.tasks import is_stranded, is_up, state_of, wanted
 from foresail.scale.slo import quantile_of
 
 LATENCY = "latency"
 
 
 class Traffic:
-    def __init__(self, platform: Swarm, options: Options) -> None:
+    """Only `probe_hosts` are probed, or whoever labels a service could aim requests from a manager."""
+
+    def __init__(self, platform: Swarm, options: Options, probe_hosts: Collection[str] = ()) -> None:
         self._platform, self._options = platform, options
+        self._probe_hosts = {host.lower() for host in probe_hosts}
         self._taps: dict[Hashable, Tap] = {}
 
     def close(self) -> None:
@@ -55,9 +59,15 @@ class Traffic:
         for query in queries:
             if log := log_of(query):
                 upstreams[log.proxy].add(log.upstream)
-            elif url := url_of(query):
+            elif (url := url_of(query)) and self._probe_hosts & {url.host, url.netloc.decode()}:
                 takes[query].append(take(query, functools.partial(ProbeTap, url, self._options.step)))
+            else:
+                takes[query].append(
+                    Take({}, 0, "the probe's host is not among the controller's --probe-host")
+                )
         for proxy, names in upstreams.items():
+            if is_stranded(view.tasks_of(proxy), view.nodes, time.time()):
+                takes[proxy].append(Take({}, 0, f"{proxy} has lately lost a node"))
             for task in wanted(view.tasks_of(proxy)):
                 if state_of(task) == "running" and is_up(view.nodes.get(task["NodeID"])):
                     key = task["ID"], frozenset(names)

@@ -1,40 +1,36 @@
 """What the leader puts right between steps."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 
 from foresail.control.logs import log
-from foresail.platforms.swarm.engine import EngineError, Object
+from foresail.control.protocols import UnavailableError
+from foresail.platforms.swarm.engine import Engine, EngineError
 from foresail.platforms.swarm.hosts import Hosts
 from foresail.platforms.swarm.labels import own
 from foresail.platforms.swarm.platform import Swarm
 from foresail.platforms.swarm.records import ROLE, SERVICE, labels_of
 from foresail.platforms.swarm.rollback import unfinished_rollback
-from foresail.platforms.swarm.services import UNDO, Service, undone
+from foresail.platforms.swarm.services import UNDO, Service
 
 
 def repair(platform: Swarm, hosts: Hosts) -> None:
     """Mend what foresail's own writes have left behind. A pause does not stop it."""
     if not platform.role.leading or not hosts.busy.acquire(blocking=False):
         return
-    engine = platform.engine
-
-    def mend(service: Service, what: str, change: Callable[[Service], Object | None]) -> None:
-        if change(service):
-            engine.edit("services", service.id, lambda raw: change(Service(raw)))
-            log(what, logging.WARNING, workload=service.name)
-
+    failure = None
     try:
-        for service in (services := list(map(Service, engine.items("services")))):
-            mend(service, "Undid a removal that was left unfinished", _unbarred)
-            if own(service.labels):
-                what = "An update failed, and Swarm rolled back only the scaling, so foresail did the rest"
-                mend(service, what, lambda found: unfinished_rollback(engine, found))
+        for service in (services := list(map(Service, platform.engine.items("services")))):
+            try:
+                _mend(platform.engine, hosts, service)
+            except UnavailableError as error:  # one service must not stall the rest
+                failure = UnavailableError(f"{service.name}: {error}")
         hosts.unmark()
         platform.keep_targets(services)
     finally:
         hosts.busy.release()
+    if failure:
+        raise failure
 
 
 def forget(platform: Swarm) -> None:
@@ -49,5 +45,11 @@ def forget(platform: Swarm) -> None:
                 platform.engine.delete("configs", one)
 
 
-def _unbarred(service: Service) -> Object | None:
-    return undone(service.raw["Spec"]) if UNDO in service.labels else None
+def _mend(engine: Engine, hosts: Hosts, service: Service) -> None:
+    if UNDO in service.labels:
+        hosts.unbar(service)
+        log("Undid a removal that was left unfinished", logging.WARNING, workload=service.name)
+    elif own(service.labels) and unfinished_rollback(engine, service):
+        engine.edit("services", service.id, lambda raw: unfinished_rollback(engine, Service(raw)))
+        what = "An update failed, and Swarm rolled back only the scaling, so foresail did the rest"
+        log(what, logging.WARNING, workload=service.name)

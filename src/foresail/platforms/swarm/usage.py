@@ -57,7 +57,9 @@ class TaskUsage:
                     "memory": [one.working_set for task in tasks for one in self._source.containers[task]],
                 }
                 for name, some in values.items():
-                    if known := [one for one in some if one is not None]:
+                    known = [one for one in some if one is not None]
+                    # A task that is idle, or has no limit, has no periods in which to be throttled.
+                    if known and (name == "throttled" or len(known) == len(some)):
                         found[name] = max(known)
             samples += [Sample(workload.name, COLUMNS[name], value) for name, value in found.items()]
         self._hungriest = hungriest
