@@ -68,7 +68,8 @@ def spend(budget: Record, over: float, chance: float, idle: float) -> None:
     push = min(max((reserve - budget.balance) / (2.7 * budget.incident + 0.9 * reserve), -1.0), 2.0)
     drift = push + 0.5 * (min(chance / budget.aim, 6.0) - 1)
     budget.share = min(max(budget.share + drift / min(2.7 * day, budget.age + 20), LEAST_SHARE), MOST_SHARE)
-    budget.price = math.exp(budget.share + push + 3 * (budget.streak / daily) ** 2) * budget.idle / risk
+    alarm = 3 * min(budget.streak / daily, 1.0) ** 2
+    budget.price = math.exp(budget.share + push + alarm) * budget.idle / risk
 
     # One long incident says little about the next hours. Many separate ones say that the forecast is wrong.
     budget.streak = min(max(0.0, budget.streak + max(0.0, over - budget.was_over) - 1.2 * risk), 2 * daily)
