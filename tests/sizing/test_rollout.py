@@ -259,3 +259,16 @@ def test_whatever_happens_memory_limits_never_fall_and_disruptions_stay_capped(p
             world.restart()
         assert min(world.sizes("memory", "limits")) >= 2048
     assert len(world.steps) <= 2
+
+
+def test_a_rollout_for_growth_takes_no_cut_along_while_usage_is_missing():
+    world = World(app(memory=1000, ratio=1), rolls=True, disruptions=0)
+    world.run(25, cpu=0.1)
+    world.run(30, seen=False)
+    world.tree["sizing"]["disruptions"] = 4
+    world.kill()
+    world.run(5)
+    assert (world.steps, world.sizes("cpu")) == (["rollout"], [1000] * 4)
+    assert min(world.sizes("memory")) > 1000
+    world.run(60, seen=True)
+    assert world.sizes("cpu") == [200] * 4

@@ -196,15 +196,17 @@ def _disrupt(at: Round, made: Plan, steps: list[Step], under_way: int) -> Plan:
 
 def _roll(at: Round, memory: SizeMemory) -> Plan:
     template = at.subject.workload.template
-    if not lacking(template, _vouched_for(at, memory, template, memory.sizes)):
+    if not lacking(template, sizes := _vouched_for(at, memory, template, memory.sizes)):
         return Plan(memory)
     behind = len(at.subject.living) or 1
     if memory.replaced:
         return Plan(memory, behind=behind)
     if why := _limit(at, memory) or at.objection(None):
         return Plan(memory, behind=behind, obstacle=f"New sizes take a rollout, and {why}.")
-    memory = replace(_counted(memory, at.now), replaced=at.now, written=(*memory.written[-1:], memory.sizes))
-    return Plan(memory, (Step("rollout", memory.sizes),), behind)
+    # A cut that is left out is proposed again once usage bears it out.
+    memory = replace(memory, sizes=sizes, cuts=tuple(cut for cut in memory.cuts if cut.before not in sizes))
+    memory = replace(_counted(memory, at.now), replaced=at.now, written=(*memory.written[-1:], sizes))
+    return Plan(memory, (Step("rollout", sizes),), behind)
 
 
 def _counted(memory: SizeMemory, now: float) -> SizeMemory:
