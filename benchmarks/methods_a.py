@@ -38,7 +38,9 @@ def bursty() -> np.ndarray:
     return np.where(np.convolve(begins, np.ones(3))[: 2 * DAY] > 0, 410.0, 50.0)
 
 
-def run_open(load: np.ndarray, guards: bool = False, **scale: object) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def run_open(
+    load: np.ndarray, guards: bool = False, **scale: object
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     settings = api.Settings().override(scale={**OPEN, "startup": 0, **scale})
     rows = [History("web", 0, 60, {"load": load})]
     timeline = api.replay(rows, policies=POLICIES, settings=settings, guards=guards).workloads[0].timeline
