@@ -124,6 +124,7 @@ def setting_rows(model, prefix=""):
         key, parts = prefix + (field.alias or name), list(within(field.annotation))
         inner = [part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)]
         choices = [f"`{one}`" for part in parts if get_origin(part) is Literal for one in get_args(part)]
+        choices += [f"`{one}`" for one in (field.json_schema_extra or {}).get("enum", ())]
         meaning = (field.description or "") + f" One of {', '.join(choices)}." * bool(choices)
         if name == "behavior" or not inner:
             yield f"`{key}`", default_of(field), meaning or inner[0].__doc__

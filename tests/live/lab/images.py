@@ -20,6 +20,7 @@ from foresail.control.journal import decide, decider_for
 
 CHECKOUT = Path(__file__).parents[3]
 FORESAIL = "localhost/foresail:1"
+PACKAGES = f"/opt/foresail/lib/python{sysconfig.get_python_version()}/site-packages"
 
 
 def program_image(lab, program):
@@ -39,21 +40,28 @@ def foresail_image(lab):
         "Entrypoint": json.loads(re.search(r"^ENTRYPOINT (.+)", recipe, re.MULTILINE)[1]),
     }
     source, library = Path(foresail.__file__).parent, Path(sysconfig.get_path("stdlib"))
-    python = Path(sys.executable)
-    own = [
-        python,
-        python.parents[1] / "pyvenv.cfg",
+    python, packages = Path(sys.executable), Path(sysconfig.get_path("purelib"))
+    base = [
         Path(sys.base_prefix, "bin", python.resolve().name),
         *_tree(library, skip={"site-packages", "test", "idlelib", "ensurepip", "tkinter"}),
-        *_installed("foresail"),
     ]
+    # Moved, since the checkout may lie in a folder that a pod mounts over.
+    own = {
+        **{str(path): path for path in base},
+        **{f"{PACKAGES}/{path.relative_to(packages)}": path for path in _installed("foresail")},
+        **{f"{PACKAGES}/{path.relative_to(source.parent)}": path for path in _tree(source)},
+    }
+    command = lab.state / "foresail-command"
+    command.write_text("#!/opt/foresail/bin/python3\nfrom foresail.cli.app import main\nmain()\n")
+    command.chmod(0o755)
     files = {
         **{f"/bin/{name}": Path(shutil.which("busybox")) for name in ("sh", "cp", "mkdir", "find", "touch")},
         **_kernels(source),
-        **{str(path): path for path in (*own, *_tree(source)) if path.suffix not in (".a", ".nbi", ".nbc")},
+        **{name: path for name, path in own.items() if path.suffix not in (".a", ".nbi", ".nbc")},
         **_libraries(python, *library.glob("lib-dynload/*.so")),
         **_system_libraries("libstdc++.so.6", "librt.so.1", "libdl.so.2", "libpthread.so.0", "libbpf.so.1"),
-        "/opt/foresail/bin/foresail": python.with_name("foresail"),
+        "/opt/foresail/pyvenv.cfg": Path(sys.prefix, "pyvenv.cfg"),
+        "/opt/foresail/bin/foresail": command,
         "/opt/foresail/bin/start": CHECKOUT / "deploy/image/start",
         "/opt/foresail/bin/python3": python,
     }
@@ -64,8 +72,12 @@ def _kernels(source):
     """Those cached beside the source, where the image keeps them. They include the default policy's."""
     decider = decider_for({}, 60)
     decide(decider, decider.start(), 0.0, {"load": 1.0, "capacity": 1.0})
-    folder = UserProvidedCacheLocator.get_suitable_cache_subpath
-    return {f"/opt/foresail/kernels/{folder(one.parent)}/{one.name}": one for one in source.rglob("*.nb[ic]")}
+
+    def folder(kernel):
+        moved = f"{PACKAGES}/{kernel.parent.relative_to(source.parent)}"
+        return UserProvidedCacheLocator.get_suitable_cache_subpath(moved)
+
+    return {f"/opt/foresail/kernels/{folder(one)}/{one.name}": one for one in source.rglob("*.nb[ic]")}
 
 
 def _installed(name):
