@@ -78,7 +78,14 @@ def test_without_usage_a_quiet_hours_cut_is_taken_back_and_growth_stays(outage):
     world.run(30)
     assert world.steps == ["resize"] * steps
     world.run(30, seen=True, cpu=0.1, memory=1500 * MIB)
-    assert world.sizes("cpu") == [200] * 4
+    assert (world.sizes("cpu"), "missing" in world.stored["reason"]) == ([200] * 4, False)
+
+
+def test_a_gap_in_one_resources_usage_does_not_call_its_trial_off():
+    world = World(probation="1h")
+    world.run(5, cpu=0.1)
+    assert world.run(30, cpu=np.nan).reason == "Trying"
+    assert world.steps == ["resize"]
 
 
 @pytest.mark.parametrize("rolls", [False, True])

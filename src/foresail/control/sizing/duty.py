@@ -33,6 +33,8 @@ READ_EVERY = 5
 """In steps."""
 MISSED = 3
 """Usage that is this many readings old counts as missing."""
+STRANDED = 15 * MINUTE
+"""However short the step, a cut is not taken back for a gap in usage that is shorter than this."""
 OVERLAP = 15 * MINUTE
 """Read again each time, since throttling is a difference between samples that are minutes apart."""
 BATCH = 20
@@ -145,7 +147,8 @@ class Sizing:
     def _is_stranded(self, subject: Subject, settings: WorkloadSettings) -> bool:
         """Whether its sizes follow the hour of day, and nothing shows any more what the hour needs."""
         hourly = subject.spec.sizing.mode == "Auto" and settings.size.in_place and not subject.rolls
-        return hourly and self._readings.get(subject.name, Reading()).fruitless >= MISSED
+        missed = self._readings.get(subject.name, Reading()).fruitless
+        return hourly and missed >= max(MISSED, STRANDED / (READ_EVERY * self._tools.options.step))
 
     def _unread(self, subject: Subject) -> str:
         return self._readings.get(subject.name, Reading()).failure
@@ -219,12 +222,12 @@ class Sizing:
         objection = functools.partial(self._objection, subject)
         at = Round(subject, knowledge, now, self._fresh(now), settings.size.in_place, objection)
         noticed, proposal = self._propose(subject, notice(subject, knowledge, now), settings, now)
-        # Without usage a trial is neither called off nor promoted.
-        wanted = noticed.trial.sizes if noticed.trial and not proposal.known else proposal.sizes
+        wanted = _keeping_trial(at, noticed, proposal)
         uncut = _at_least(noticed.sizes, noticed.declared)
         if uncut != noticed.sizes and self._is_stranded(subject, settings):
             wanted = _at_least(uncut, wanted)
-            noticed = replace(noticed, reason="Usage is missing, so what was cut is as declared again.")
+            why = "Usage is missing, so what was cut is as declared again."
+            noticed = replace(noticed, recommended=wanted, reason=why)
         try:
             memory = self._keep_triggers(subject, choose(at, noticed, wanted), now)
         except UnavailableError as error:  # no request moves without its HPA's target, unless it moves back
@@ -263,6 +266,18 @@ class Sizing:
                     self._resizer.remember(subject, replace(made.memory, replaced=0.0), ())
                 raise
             self._actions.labels(step.action).inc()
+
+
+def _keeping_trial(at: Round, memory: SizeMemory, proposal: Proposal) -> Sizes:
+    """Without usage of a resource, its trial is neither called off nor promoted."""
+    if not (trial := memory.trial):
+        return proposal.sizes
+    if not proposal.known:
+        return trial.sizes
+    return tuple(
+        tried if new == old and not at.knowledge.was_seen(*old.key, at.fresh) else new
+        for old, tried, new in zip(memory.sizes, trial.sizes, proposal.sizes, strict=True)
+    )
 
 
 def _at_least(sizes: Sizes, least: Sizes) -> Sizes:
