@@ -95,7 +95,9 @@ def fill_cache(cluster, folder):
     with (
         Api(cluster.kubeconfig) as api,
         closing(Store(folder)) as store,
-        kubernetes_controller(api, Scope(), "default/foresail", store, Options(step=STEP), SteadyDay()) as made,
+        kubernetes_controller(
+            api, Scope(), "default/foresail", store, Options(step=STEP), SteadyDay()
+        ) as made,
     ):
         controller, now = made[0], time.time() // STEP * STEP
         for ago in (3, 2, 1):
