@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -69,7 +69,7 @@ def restore(
     for _ in range(ROUNDS):
         sizes = SizeRestorer(api, may_size, dry_run=dry_run)
         done.left, done.failed, again = sizes.left, [], False
-        steering = (
+        steering: Iterator[tuple[str, Callable[[], bool]]] = (
             (f"{one.kind} {one.namespace}/{one.name}", functools.partial(put_back, one))
             for one in _steerables(api, namespaces)
         )
