@@ -7,7 +7,7 @@ from live.lab.controllers import Room, Stepped, cpu_metric, custom_resource, ins
 from live.lab.services import eventually
 
 from foresail.control.protocols import Workload
-from foresail.platforms.kubernetes.api import ApiError
+from foresail.platforms.kubernetes.api import Api, ApiError
 from foresail.platforms.kubernetes.metrics_api import MetricsApi
 
 HPA, PAUSED = "HorizontalPodAutoscaler", "foresail.dev/paused"
@@ -363,3 +363,14 @@ def test_without_prometheus_cpu_comes_from_the_metrics_api(room, kubernetes):
     assert list(sample.value.values()) == [0.01] * 3
     (probe,) = signals.probes([workload], time.time() + 600)
     assert [sample.value for sample in probe.run()] == [{}]
+
+
+def test_closing_never_takes_a_socket_from_a_watch_that_is_reading_it(room):
+    room.deployment()
+    with Api(room.cluster.kubeconfig) as api:
+        watch = api.watch(room.path("Deployment"), "0")
+        assert next(watch)[0] == "ADDED"
+    with pytest.raises(ApiError, match="is closed"):
+        api.get(room.path("Deployment"))
+    room.deployment("other")
+    assert list(watch) == []

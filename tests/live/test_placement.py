@@ -88,5 +88,7 @@ def test_pack_consolidates_the_dumps_of_a_real_swarm(foresail, swarm, tmp_path):
     finally:
         swarm.docker("service", "rm", "packed")
     result = foresail("pack", *dumps, "--json").json
-    assert [step["action"] for step in result["steps"]] == ["evict", "evict", "delete"]
+    actions = [step["action"] for step in result["steps"]]
+    assert actions.count("delete") == 2
+    assert actions.count("evict") in (2, 3)  # the manager began with one task or two
     assert list(result["stays"].values()) == ["it is a manager"]

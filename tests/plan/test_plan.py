@@ -265,3 +265,10 @@ def test_a_template_copied_from_a_pod_patches_no_injected_proxy_and_reorders_not
     assert {group: [one["name"] for one in some] for group, some in patched.items()} == {
         "containers": ["main"]
     }
+
+
+def test_more_pods_than_a_cluster_holds_are_planned_without_nodes():
+    plan = api.plan([used("web", 250_000, peak=50_000)])
+    assert plan.nodes is None
+    assert plan.workloads[0].planned.replicas < 200_000
+    assert "Nodes are not planned. The workloads want over 200,000 pods." in " ".join(plan.notes)

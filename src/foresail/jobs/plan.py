@@ -17,6 +17,7 @@ from foresail.model.errors import InputError
 from foresail.model.history import Histories, History
 from foresail.model.orders import ServerType
 from foresail.model.units import HOUR, parse_duration
+from foresail.place.fleet import TooManyPodsError
 from foresail.settings import Settings
 from foresail.size.recommendation import Recommendation
 from foresail.sources.models import with_store
@@ -93,8 +94,12 @@ def plan(
         if each:
             each(plans[name])
     ranked = sorted(plans.values(), key=_rank)
-    nodes = plan_nodes(known, ranked, servers, node_price)
-    notes = list(dict.fromkeys([*notes, *opened.notes, *settings.unused(plans)]))
+    try:
+        nodes = plan_nodes(known, ranked, servers, node_price)
+        why_not = [] if nodes else ["Nodes are not planned, since no requests are known. Give --cluster."]
+    except TooManyPodsError as error:
+        nodes, why_not = None, [f"Nodes are not planned. {error}"]
+    notes = list(dict.fromkeys([*notes, *opened.notes, *settings.unused(plans), *why_not]))
     return ClusterPlan(opened.title, known.platform, ranked, sizes, nodes, notes)
 
 

@@ -28,6 +28,10 @@ USUAL_LABELS: dict[str, Labels] = {
 OWN_LABELS = (HOSTNAME, "node.hostname", "node.id", "node.ip")
 
 
+class TooManyPodsError(InputError):
+    """More than any one cluster holds."""
+
+
 def cluster_of(workloads: Mapping[str, tuple[int, Resources]]) -> Cluster:
     """From each workload's replicas and requests, when no more is known of it."""
     return Cluster(
@@ -51,7 +55,7 @@ def missing_pods(cluster: Cluster) -> list[Pod]:
     """
     running, missing = is_running(cluster), []
     if sum(workload.replicas for workload in cluster.workloads) > MAX_PODS:
-        raise InputError(f"The workloads want more than {MAX_PODS:,} pods. Plan a part of them at a time.")
+        raise TooManyPodsError(f"The workloads want over {MAX_PODS:,} pods. Give one cluster at a time.")
     taken = {pod.id for pod in cluster.pods}
     for workload in cluster.workloads:
         if not workload.daemon and not (workload.batch and running):

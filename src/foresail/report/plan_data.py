@@ -112,7 +112,6 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
         yield Note("The planned counts need the controller, foresail run. --patch writes its settings.")
         yield Note("Sizes, capacities and maxima were fitted to this history, so new days may overload more.")
     if not (nodes := plan.nodes):
-        yield Note("Nodes are not planned, since no requests are known. Give --cluster.")
         return
     for name, reason in list(nodes.unplaced.items())[:10]:
         yield Note(f"{name} is left out of the node count: {reason}.", "bad")

@@ -1,6 +1,7 @@
 """The Kubernetes API as plain JSON. lightkube reads the kubeconfig, and minds TLS and rotating tokens."""
 
 import json
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,6 +84,7 @@ class Api:
                 f"{path} or its context cannot be used. Check --kubeconfig and --context."
             ) from None
         self._http.headers["User-Agent"] = MANAGER
+        self._lock, self._users, self._closed = threading.Lock(), 1, False
         self.namespace = config.namespace.strip()
         self.address = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
@@ -90,7 +92,15 @@ class Api:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._http.close()
+        self._closed = True
+        self._leave()
+
+    def _leave(self) -> None:
+        """The last user closes. A watch would go on reading its descriptor, which by then is another's."""
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._http.close()
 
     def get(self, path: str, timeout: float = READ_TIMEOUT, **parameters: str) -> Object:
         return self._json("GET", path, params=parameters, timeout=timeout)
@@ -134,6 +144,8 @@ class Api:
         timeout = httpx2.Timeout(READ_TIMEOUT, read=WATCH_SECONDS + 15)
         with self._request("GET", path, params=parameters, timeout=timeout) as response:
             for line in _lines(response.iter_bytes()):
+                if self._closed:
+                    return
                 event = json.loads(line)
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"].get("message", ""), event["object"].get("code", 0))
@@ -149,6 +161,10 @@ class Api:
 
     @contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        with self._lock:
+            if self._closed:
+                raise ApiError(f"The connection to {self.address} is closed.")
+            self._users += 1
         try:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:
@@ -160,6 +176,8 @@ class Api:
             ) from None
         except ConfigError:
             raise ApiError("The kubeconfig's token file or credential command failed.") from None
+        finally:
+            self._leave()
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
