@@ -366,9 +366,10 @@ def test_without_prometheus_cpu_comes_from_the_metrics_api(room, kubernetes):
 
 
 def test_closing_never_takes_a_socket_from_a_watch_that_is_reading_it(room):
+    version = room.get(room.path("Deployment"))["metadata"]["resourceVersion"]
     room.deployment()
     with Api(room.cluster.kubeconfig) as api:
-        watch = api.watch(room.path("Deployment"), "0")
+        watch = api.watch(room.path("Deployment"), version)
         assert next(watch)[0] == "ADDED"
     with pytest.raises(ApiError, match="is closed"):
         api.get(room.path("Deployment"))
