@@ -8,6 +8,7 @@ import pytest
 from support import MONDAY
 
 from foresail.control.journal import FILE, FORMAT, Journal
+from foresail.control.sizing.memory import SizeMemory
 from foresail.control.spec import SignalSettings
 from foresail.model.status import Backstop, Order
 from foresail.platforms.kubernetes.autoscalers import Autoscaler
@@ -75,3 +76,11 @@ def test_originals_1_are_restored(cluster):
 
 def test_scope_1_says_what_a_controller_looks_after(cluster):
     assert attending(cluster["Lease"], "shop", stale=float("inf")) == Scope(("shop",), "", writes=True)
+
+
+def test_the_memory_of_sizing_opens_whole():
+    stored = json.loads((FORMATS / "sizing-1.json").read_text())
+    memory = SizeMemory.load(stored)
+    assert [one.request for one in memory.sizes] == [0.5, 512 * 2**20]
+    assert (memory.trial.applied, memory.disruptions) == (MONDAY + 20, (MONDAY - 600, MONDAY - 60))
+    assert stored.items() <= memory.dump().items()
