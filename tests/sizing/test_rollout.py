@@ -100,6 +100,24 @@ def test_a_kill_after_every_pod_has_the_cut_reverts_it_for_good(rolls):
     assert (world.sizes("memory"), world.sizes("memory", "limits")) == ([1024] * 4, [2048] * 4)
 
 
+@pytest.mark.parametrize(("minutes", "sign"), [(5, "counters"), (25, "counters"), (25, "usage at the limit")])
+def test_throttling_after_a_cut_of_cpu_reverts_it_for_good(minutes, sign):
+    """This world's usage names no pod, so it can be held against a limit only once every pod has that one."""
+    world = World()
+    world.run(minutes, cpu=0.1)
+    assert world.sizes("cpu", "limits")[0] == 400
+    began = world.now
+    if sign == "counters":
+        world.throttled_since = began
+    else:
+        world.cpu = lambda times: np.where(times > began, 0.4, 0.1)
+    condition = world.run(8)
+    assert condition.reason == "Reverted"
+    assert "web-000 was throttled after cpu of app was cut to 200m" in condition.message
+    world.run(90, cpu=0.1, throttled_since=None)
+    assert min(world.sizes("cpu")) >= 1000
+
+
 def test_r6_one_kill_raises_memory_once_however_long_the_pod_tells_of_it():
     world = World(app(memory=128, ratio=1), 1)
     world.kill()

@@ -32,6 +32,7 @@ class World:
         self, container=None, replicas=4, *, size=None, spec=None, rolls=False, writes=True, **sizing
     ):
         self.now, self.cpu, self.memory, self.seen = float(MONDAY), 0.9, 1000 * MIB, True
+        self.throttled_since = None
         self.workload = Workload("Deployment", "web", PodSpec((container or app(),)), replicas)
         size = {"policy": "percentile", "percentile": {"days": 1}, "min_cpu": "200m"} | (size or {})
         self.tree = {"sizing": {"mode": "Auto", **sizing}, "size": size, **(spec or {})}
@@ -99,6 +100,8 @@ class World:
             self.cpu(start + step * np.arange(1, rows + 1)) if callable(self.cpu) else np.full(rows, self.cpu)
         )
         columns = {"cpu": cpu, "memory": np.full(rows, float(self.memory))}
+        if self.throttled_since:
+            columns["throttled"] = 0.8 * (start + step * np.arange(1, rows + 1) > self.throttled_since)
         yield History("web", start + step, step, columns, {"namespace": "default", "container": "app"})
 
     def _born(self):
