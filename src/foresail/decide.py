@@ -49,7 +49,7 @@ class Decider:
         *,
         guarded: bool | None = None,
     ) -> None:
-        self.settings, self._policy, self._guarded = settings, policy, guarded
+        self.settings = settings
         context = Context(settings.scale, settings.risk, step, settings.forecast)
         self.scaler = Scaler(context, policy, guarded=guarded)
 
@@ -65,9 +65,7 @@ class Decider:
 
     def replay_at(self, history: History, risks: Sequence[float]) -> list[Decisions]:
         """What a policy that aims at the risk would have decided at each of these."""
-        contexts = (replace(self.scaler.context, risk=risk) for risk in risks)
-        scalers = (Scaler(context, self._policy, guarded=self._guarded) for context in contexts)
-        return self.scaler.replay_each(self._with_sizes(self._with_events(history)), scalers)
+        return self.scaler.replay_at(self._with_sizes(self._with_events(history)), risks)
 
     def _with_events(self, block: History) -> History:
         """With the announced multiple of the load now, and its rise before a new replica could serve."""

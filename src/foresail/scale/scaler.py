@@ -55,8 +55,8 @@ class Scaler:
     """
 
     def __init__(self, context: Context, policy: str | None = None, *, guarded: bool | None = None) -> None:
-        self.context = context
-        self.policy = find_policy(policy or context.settings.policy)(context)
+        self.context, self._name = context, policy or context.settings.policy
+        self.policy = find_policy(self._name)(context)
         self._rules = rules_for(context, self.policy.guarded if guarded is None else guarded)
         if self._rules.guarded:
             self.policy.restrain()
@@ -81,9 +81,11 @@ class Scaler:
     def replay(self, history: History) -> Decisions:
         return self._run(self.start(), history)
 
-    def replay_each(self, history: History, scalers: Iterable["Scaler"]) -> list[Decisions]:
-        """The replays of scalers that differ from this one only in risk, which share its forecasts."""
+    def replay_at(self, history: History, risks: Iterable[float]) -> list[Decisions]:
+        """A replay at each of these risks. They share their forecasts."""
         prepared = self._prepare(self.start(), history)
+        contexts = (replace(self.context, risk=risk) for risk in risks)
+        scalers = (Scaler(context, self._name, guarded=self._rules.guarded) for context in contexts)
         return [scaler._drive(scaler.start(), *prepared) for scaler in scalers]
 
     def observe(self, block: History) -> Floats:
