@@ -19,6 +19,7 @@ MAX_BYTES = 256 * MIB
 MAX_DEPTH = 100
 MAX_ALIASED = 1_000_000
 """The values that a file's aliases may stand for, all told."""
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 _WORDS = {
@@ -58,7 +59,7 @@ def parse_documents(data: bytes, origin: str) -> list[Any]:
     try:
         documents = list(_json_values(text, origin))
     except json.JSONDecodeError as error:
-        if origin.lower().endswith((".json", ".jsonl", ".ndjson")):
+        if origin.lower().endswith(JSON_SUFFIXES):
             raise InputError(f"{origin}, line {error.lineno}: not valid JSON. {error.msg}.") from None
         documents = _yaml_values(text, origin)
     return [document for document in documents if document]

@@ -13,7 +13,7 @@ from foresail.model.errors import InputError
 from foresail.model.units import KIB, MINUTE
 from foresail.sources.cells import names
 from foresail.sources.columns import HEADERS
-from foresail.sources.documents import read_documents
+from foresail.sources.documents import JSON_SUFFIXES, read_documents
 from foresail.sources.grid import without_resets
 from foresail.sources.labels import SWARM_TASK, workload_name
 from foresail.sources.tables import Table, frame_table, key, open_table, reading
@@ -43,7 +43,7 @@ def open_history(path: Path, chosen: Mapping[str, str], step: float | None) -> T
 
 
 def _is_document(path: Path) -> bool:
-    if path.suffix.lower() in (".yaml", ".yml", ".json", ".jsonl", ".ndjson") or not path.is_file():
+    if path.suffix.lower() in (".yaml", ".yml", *JSON_SUFFIXES) or not path.is_file():
         return path.is_file()
     with reading(path), path.open("rb") as file:
         head = file.read(64)

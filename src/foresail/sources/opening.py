@@ -37,11 +37,10 @@ def require_history(source: Source, cluster: Cluster | None) -> None:
 
 
 @dataclass(frozen=True)
-class Narrowed:
-    """Some of the workloads of a source in memory. Files and Prometheus take a `selection` themselves."""
+class Wrapped:
+    """Passes a source on as it is, for a subclass to change one thing."""
 
     source: Source
-    selection: Selection
 
     @property
     def title(self) -> str:
@@ -50,6 +49,16 @@ class Narrowed:
     @property
     def notes(self) -> Sequence[str]:
         return self.source.notes
+
+    def read(self, required: Sequence[str], optional: Sequence[str] = (), *, pods: bool = False) -> Histories:
+        return self.source.read(required, optional, pods=pods)
+
+
+@dataclass(frozen=True)
+class Narrowed(Wrapped):
+    """Some of the workloads of a source in memory. Files and Prometheus take a `selection` themselves."""
+
+    selection: Selection
 
     @property
     def cluster(self) -> Cluster | None:

@@ -13,7 +13,8 @@ from foresail.platforms.swarm.engine import Engine, Object, answering
 from foresail.platforms.swarm.services import Service
 from foresail.platforms.swarm.usage import COLUMNS
 from foresail.settings import Tree, WorkloadSettings, validate
-from foresail.sources.source import MissingColumnError, Source, only
+from foresail.sources.opening import Wrapped
+from foresail.sources.source import MissingColumnError, only
 
 _LOAD = ("load", "capacity", "latency")
 
@@ -88,19 +89,7 @@ def _found(service: Service) -> Tree:
 
 
 @dataclass(frozen=True)
-class OnSwarm:
+class OnSwarm(Wrapped):
     """Any history, with the Swarm as it is now."""
 
-    source: Source
     cluster: Cluster
-
-    @property
-    def title(self) -> str:
-        return self.source.title
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.source.notes
-
-    def read(self, required: Sequence[str], optional: Sequence[str] = (), *, pods: bool = False) -> Histories:
-        return self.source.read(required, optional, pods=pods)
