@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from live.lab import services
+from live.lab import generated, services
 from live.lab.controllers import Proxy, Room, Stepped
 
 
@@ -29,6 +29,14 @@ def new_lab():
     """Makes labs for services of a module's own, such as `services.prometheus(new_lab(), [history])`."""
     with ExitStack() as labs:
         yield lambda: labs.enter_context(services.Lab())
+
+
+@pytest.fixture(scope="module")
+def url(new_lab, everything):
+    """Of a Prometheus that holds the series of the module's own fixture `everything`."""
+    url = services.prometheus(new_lab(), flags=generated.BACKFILL_FLAGS)
+    generated.store(url, everything)
+    return url
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 from control.bench import Bench, pod
 from live.lab import generated as made
-from live.lab import services
 from support import MONDAY
 
 from foresail.control.prometheus import PrometheusSignals
@@ -30,13 +29,6 @@ def everything():
         rate = made.steady(jobs, BEGIN)
         series.append(made.series("jobs_total", {"namespace": namespace}, BEGIN, END, rate, MINUTE, 0))
     return series
-
-
-@pytest.fixture(scope="module")
-def url(new_lab, everything):
-    url = services.prometheus(new_lab(), flags=made.BACKFILL_FLAGS)
-    made.store(url, everything)
-    return url
 
 
 @pytest.fixture(scope="module")

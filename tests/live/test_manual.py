@@ -5,7 +5,7 @@ import time
 import manual
 import pytest
 import yaml
-from live.lab import controllers, services
+from live.lab import controllers
 from live.lab import generated as made
 from live.lab.generated import DAY, HOUR
 from manual import blocks, commands, each, needs
@@ -14,17 +14,14 @@ EXAMPLE_URL = "http://localhost:9090"
 
 
 @pytest.fixture(scope="module")
-def url(new_lab):
+def everything():
     now, where = int(time.time()) // 60 * 60, {"namespace": "shop", "cluster": "prod"}
     requests = made.steady(50, now - DAY)
-    history = [
+    return [
         *made.deployment(where, "web", (now - DAY, now)),
         *made.nodes({"cluster": "prod"}, 2, now - HOUR, now),
         made.series("http_requests_total", where | {"workload": "web"}, now - DAY, now, requests),
     ]
-    url = services.prometheus(new_lab(), flags=made.BACKFILL_FLAGS)
-    made.store(url, history)
-    return url
 
 
 @pytest.mark.parametrize("arguments", each(one for one in commands() if needs(one[1]) == {"--prometheus"}))

@@ -174,13 +174,6 @@ def everything():
 
 
 @pytest.fixture(scope="module")
-def url(new_lab, everything):
-    url = services.prometheus(new_lab(), flags=made.BACKFILL_FLAGS)
-    made.store(url, everything)
-    return url
-
-
-@pytest.fixture(scope="module")
 def victoria(new_lab, everything):
     url = services.victoria_metrics(new_lab())
     made.store(url, everything)
