@@ -86,15 +86,15 @@ def write_inputs(folder, workloads, days):
     orders.write_csv(folder / "orders.csv")
 
 
-def in_process(arguments, clock=time.perf_counter):
-    began = clock()
+def in_process(arguments):
+    began = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
         try:
             main(arguments)
         except SystemExit as stopped:
             if stopped.code:
                 raise RuntimeError(errors.getvalue()) from None
-    return clock() - began
+    return time.perf_counter() - began
 
 
 def row(root, case):

@@ -17,7 +17,6 @@ from foresail.report.outputs import timed_rows
 from foresail.sources.sample import SERVICES, generate
 
 ROWS = 14 * 1440
-LIVE_WORKLOADS = 5000
 VASIM = """
 import logging, sys, time
 logging.disable(logging.WARNING)
@@ -69,21 +68,6 @@ def large(folder, largest):
         workloads *= 10
 
 
-def live_step():
-    history = generate(SERVICES[0], 0, days=15)
-    decider = api.Decider(api.Settings().of(history.name), history.step)
-    state, _ = decider.replay(history.rows(0, ROWS))
-    states, seconds = [state] * LIVE_WORKLOADS, []
-    for row in range(ROWS, ROWS + 6):
-        block = history.rows(row, row + 1)
-        began = time.perf_counter()
-        for index, state in enumerate(states):
-            states[index], _ = decider.advance(state, block)
-        seconds.append(time.perf_counter() - began)
-    size = sum(values.nbytes for values in state.values())
-    print(f"a live step, {LIVE_WORKLOADS:,} workloads: {sorted(seconds)[3]:.2f} s, {size / 1e3:.0f} KB each")
-
-
 def vasim(folder):
     """In its own environment, since it pins old libraries. Only its loop is timed; it decides each minute."""
     uv, python = Path(sys.executable).with_name("uv"), folder / "vasim/bin/python"
@@ -106,5 +90,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         small(Path(name))
         large(Path(name), largest)
-        live_step()
         vasim(Path(name))
