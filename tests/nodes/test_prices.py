@@ -47,7 +47,7 @@ def test_a_known_type_in_a_known_region_has_its_list_price(instance_type, region
         (("m5.large", "us-east-1", SPOT), "list", "advertised savings"),
         (("Standard_D4s_v3", "eastus", SPOT), "list", "Azure's spot price is not known"),
         (("m5.large", "us-east-1", {"kubernetes.io/os": "windows"}), "list", "Windows"),
-        (("n2-custom-4-8192", "us-central1"), "assumed", "n2-custom-4-8192 is not in the price list"),
+        (("x9-standard-4", "us-central1"), "assumed", "x9-standard-4 is not in the price list"),
         ((), "assumed", "their type is not known"),
     ],
 )

@@ -106,4 +106,6 @@ def plan(
         if patch:
             known = joined(given, opened.cluster)
             patching.write(outputs, patches(result, known), result.platform, known)
+            if result.nodes:
+                patching.write_types(outputs, result.nodes, known)
         present(document(result, counts, usage), data.as_model(result) if json else None, report, outputs)

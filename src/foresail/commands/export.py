@@ -62,14 +62,19 @@ def export(
             for history in _counted(histories, progress):
                 writer.add(history, pods=pods)
             notes |= dict.fromkeys(opened.notes)
-        objects, node_prices = list(opened.objects), dict(opened.node_prices)
+        written = writer.finish(opened, notes)
         notes |= dict.fromkeys(opened.notes)
-        written = writer.finish(list(notes), objects, node_prices)
         if not overwrite:
             check_nothing_lost(path, written)
         written.replace(path)
     return Export(
-        opened.title, path, len(writer.found), writer.containers, writer.rows, len(objects), list(notes)
+        opened.title,
+        path,
+        len(writer.found),
+        writer.containers,
+        writer.rows,
+        len(opened.objects),
+        list(notes),
     )
 
 

@@ -51,6 +51,7 @@ def joined(given: Cluster | None, found: Cluster | None) -> Cluster:
         limit_ranges=_merged(given.limit_ranges, found.limit_ranges, attrgetter("namespace", "name", "type")),
         volumes=_merged(found.volumes, given.volumes, attrgetter("namespace", "claim")),
         namespaces={**given.namespaces, **found.namespaces},
+        node_pools=_merged(given.node_pools, found.node_pools, attrgetter("name")),
     )
     cluster = replace(cluster, pods=_pods(given, found, cluster))
     return replace(

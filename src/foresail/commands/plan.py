@@ -32,7 +32,7 @@ from foresail.model.orders import ServerType
 from foresail.model.pods import CPU, MEMORY, Ref
 from foresail.model.units import HOUR, parse_duration
 from foresail.model.wording import some
-from foresail.nodes.prices import BYTES_A_CORE, Pricing
+from foresail.nodes.prices import BYTES_A_CORE, FROM_MEAN, Pricing
 from foresail.place.fleet import TooManyPodsError
 from foresail.size.evidence.coverage import Coverage
 from foresail.size.recommendation import Recommendation
@@ -146,10 +146,10 @@ def plan(
             "Give --capacity, a 'capacity' column, or scale.capacity in foresail.yaml."
         )
     ranked, failed = sorted(plans.values(), key=_rank), {failure.ref: failure for failure in skipped}
-    pricing = Pricing(settings.prices, opened.node_prices)
+    pricing, past = Pricing(settings.prices, opened.node_prices), opened.past_nodes
     try:
         left = [unchanged[ref] for ref in failed if ref in unchanged]
-        nodes = plan_nodes(known, [*ranked, *left], servers, pricing, node_price, spare)
+        nodes = plan_nodes(known, [*ranked, *left], past, servers, pricing, node_price, spare)
         why_not = [] if nodes else ["Nodes are not planned, since no requests are known. Give --cluster."]
     except TooManyPodsError as error:
         nodes, why_not = None, [f"Nodes are not planned. {error}"]
@@ -157,6 +157,8 @@ def plan(
         ranked.sort(key=partial(_rank, costs=nodes.workloads))
     if known.nodes and (names := list(pricing.unused(known.nodes))):
         why_not.append(f"The prices for {some(names)} match no node. A spot node's type goes in spot_hourly.")
+    if nodes and node_price is not None and not any(FROM_MEAN in pool.prices for pool in nodes.pools):
+        why_not.append("--node-price is not used, since every node has a price of its own.")
     titles = titles_of([*plans, *failed])
     notes = [*sized.notes, *notes_of(opened, known), *settings.unused(map(str, titles)), *why_not]
     return ClusterPlan(

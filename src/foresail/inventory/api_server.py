@@ -27,11 +27,12 @@ _KINDS = {
     "scheduling.k8s.io/v1": "PriorityClass",
     "argoproj.io/v1alpha1": "Rollout",
     "keda.sh/v1alpha1": "ScaledObject",
+    "karpenter.sh/v1": "NodePool",
 }
 _VERSION_OF_KIND = {kind: version for version, kinds in _KINDS.items() for kind in kinds.split()}
-_CUSTOM = ("Rollout", "ScaledObject")
-_SHOWN_BY_PODS = ("PriorityClass", "Rollout")
-"""The pods say enough of these that a refusal costs nothing."""
+_CUSTOM = ("Rollout", "ScaledObject", "NodePool")
+_OPTIONAL = ("PriorityClass", "Rollout", "NodePool")
+"""Pods and nodes say enough of these that a refusal makes no advice unsafe."""
 _ASPECTS: dict[str, Aspect] = {
     **dict.fromkeys(("HorizontalPodAutoscaler", "ScaledObject"), "autoscalers"),
     **dict.fromkeys(("LimitRange", "ResourceQuota"), "quotas"),
@@ -62,7 +63,7 @@ def read_objects(api: Api) -> tuple[list[Any], list[str]]:
     """Return every object that bears on a plan, and the kinds that this user may not list."""
     with ThreadPoolExecutor(4) as pool:
         listed = dict(zip(_VERSION_OF_KIND, pool.map(partial(_all, api), _VERSION_OF_KIND), strict=True))
-    refused = [kind for kind, found in listed.items() if found is None and kind not in _SHOWN_BY_PODS]
+    refused = [kind for kind, found in listed.items() if found is None and kind not in _OPTIONAL]
     unknown = [_ASPECTS[kind] for kind in refused if kind in _ASPECTS]
     objects = [item for found in listed.values() for item in found or ()]
     return objects + [unknown_object(unknown)] * bool(unknown), refused

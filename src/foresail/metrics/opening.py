@@ -13,6 +13,7 @@ from foresail.metrics.source import InMemory, Source
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError
 from foresail.model.history import Histories, History
+from foresail.model.node_pools import PastNode
 
 SourceLike = Source | list[History] | str | Path | None
 
@@ -68,6 +69,10 @@ class Wrapped(Source):
     @property
     def node_prices(self) -> Mapping[str, float]:
         return self.source.node_prices
+
+    @property
+    def past_nodes(self) -> Sequence[PastNode]:
+        return self.source.past_nodes
 
     @property
     def generated(self) -> bool:

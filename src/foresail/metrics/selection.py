@@ -6,9 +6,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TypeVar
 
-from foresail.clients.prometheus.labels import exported_label
 from foresail.model.errors import InputError
-from foresail.model.scheduling import Labels, Requirement, parse_selector
+from foresail.model.scheduling import Labels, Requirement, exported_label, parse_selector
 
 Named = TypeVar("Named", bound=tuple[str, ...])
 """Ends in a workload's namespace and name, as a `Ref` does."""

@@ -10,6 +10,7 @@ from foresail.metrics.selection import EVERY_WORKLOAD, Selection
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError
 from foresail.model.history import Floats, Histories, History
+from foresail.model.node_pools import PastNode
 
 
 class MissingColumnError(InputError):
@@ -41,6 +42,11 @@ class Source(Protocol):
     def node_prices(self) -> Mapping[str, float]:
         """What OpenCost says that each node costs an hour."""
         return {}
+
+    @property
+    def past_nodes(self) -> Sequence[PastNode]:
+        """The nodes that ran in the history's last week, if that is known."""
+        return ()
 
     @property
     def selection(self) -> Selection:

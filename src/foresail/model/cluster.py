@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Literal
 
+from foresail.model.node_pools import NodePool
 from foresail.model.pods import Container, Owner, Pod, PodSpec, Ref, Resources
 from foresail.model.policies import Budget, Hpa, LimitRange, Portion, Quota, Scaling
 from foresail.model.scheduling import EVERYTHING, NODE_NAME, Labels, Selector, Taint
@@ -180,6 +181,7 @@ class Cluster:
     limit_ranges: tuple[LimitRange, ...] = ()
     volumes: tuple[Volume, ...] = ()
     namespaces: Mapping[str, Labels] = field(default_factory=dict)
+    node_pools: tuple[NodePool, ...] = ()
     unread: tuple[str, ...] = ()
     """Objects that make pods in ways that are not known here, such as an operator's own kinds."""
     unknown: frozenset[Aspect] = frozenset()

@@ -1,5 +1,6 @@
 """Where a pod may run, in Kubernetes' terms. Swarm's constraints are translated into the same ones."""
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,17 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 NODE_NAME = "metadata.name"
 """The key under which selectors see a node's own name."""
+
+
+@functools.lru_cache(4096)
+def exported_label(key: str) -> str:
+    """Spell a label's key as Prometheus exporters do."""
+    return re.sub(r"[^a-zA-Z0-9]", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", key)).lower()
+
+
+def label(labels: Labels, *keys: str) -> str:
+    """Return the value of the first of these labels, also where kube-state-metrics has respelt its key."""
+    return next(filter(None, (labels.get(key) or labels.get(exported_label(key)) for key in keys)), "")
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,17 @@ from foresail.model.cluster import Cluster, Node
 from foresail.model.orders import DEFAULT_SERVER
 from foresail.model.pods import CPU, MEMORY, Resources
 from foresail.model.resources import GPU, TABLE
+from foresail.model.scheduling import label
 from foresail.model.section import Section, Share
-from foresail.nodes.labels import first_label, is_spot, region_of, type_of
+from foresail.model.units import GIB
+from foresail.nodes.labels import gpus_of, is_spot, region_of, type_of
 from foresail.nodes.list_prices import list_price, usual_spot_share
 from foresail.nodes.pools import named_pool
 
 BYTES_A_CORE = TABLE[CPU].usual_price / TABLE[MEMORY].usual_price
 """The memory that clouds rent for about the price of one core."""
+
+FROM_MEAN = "scaled to the mean that you gave"
 
 PriceSource = Literal["user", "opencost", "list", "assumed"]
 """From the surest to the least sure."""
@@ -46,8 +50,8 @@ class Price(NamedTuple):
 
 def usual_price(amounts: Resources) -> float:
     """Price resources for an hour at the usual rates. Any vendor's GPU counts as a GPU."""
-    kinds = ((GPU if name.endswith("/gpu") else name, amount) for name, amount in amounts.items())
-    return sum(amount * TABLE[kind].usual_price for kind, amount in kinds if kind in TABLE)
+    amounts = {**amounts, GPU: sum(gpus_of(amounts).values())}
+    return sum(amounts.get(name, 0) * kind.usual_price for name, kind in TABLE.items())
 
 
 def least_sure(prices: Sequence[Price]) -> PriceSource:
@@ -66,8 +70,10 @@ class Pricing:
 
     def with_mean(self, nodes: Sequence[Node], hourly: float | None) -> Self:
         """Make the nodes without a price of the user's cost `hourly` on average, if it is given."""
+        if hourly is None:
+            return self
         found = [price.hourly for price in map(self.price, nodes) if price.source != "user"]
-        return self if hourly is None or not any(found) else replace(self, factor=hourly / fmean(found))
+        return replace(self, factor=hourly / fmean(found)) if found else self
 
     def price(self, node: Node) -> Price:
         by_name = self.settings.hourly
@@ -76,13 +82,14 @@ class Pricing:
         if (hourly := next((price for price in stated if price is not None), None)) is not None:
             return Price(hourly, "user", "your own")
         found = self._found(node)
-        return found if self.factor is None else Price(self.factor * found.hourly, "user", "your own")
+        return found if self.factor is None else Price(self.factor * found.hourly, "user", FROM_MEAN)
 
     def priced(self, cluster: Cluster) -> Cluster:
         """Return the cluster with a price on each node, so that planners keep the cheap ones."""
-        return replace(
-            cluster, nodes=tuple(replace(node, price=self.price(node).hourly) for node in cluster.nodes)
-        )
+        return replace(cluster, nodes=tuple(map(self.with_price, cluster.nodes)))
+
+    def with_price(self, node: Node) -> Node:
+        return replace(node, price=self.price(node).hourly)
 
     def unused(self, nodes: Sequence[Node]) -> Iterator[str]:
         """Yield each of the user's prices that is for none of these nodes."""
@@ -105,19 +112,20 @@ def _listed(node: Node) -> Price | None:
     if not (listed := list_price(type_of(node), region_of(node), spot=spot)):
         return None
     hourly, doubts = listed.hourly, listed.doubts
-    gpus = sum(amount for name, amount in node.allocatable.items() if name.endswith("/gpu"))
+    gpus = sum(gpus_of(node.allocatable).values())
     # Time slicing shows one GPU as several, so only a type that has none of its own gets any added.
-    if gpus and not listed.gpus:
+    if gpus and not listed.instance.gpus:
         hourly += usual_price({GPU: gpus}) * (usual_spot_share() if spot else 1)
         doubts += ("the price of their attached GPUs is assumed",)
-    if first_label(node, "kubernetes.io/os") == "windows":
+    if label(node.labels, "kubernetes.io/os") == "windows":
         doubts += ("they run Windows, and are priced as Linux",)
     return Price(hourly, "list", f"the list prices of {listed.table}", doubts)
 
 
 def _assumed(node: Node) -> Price:
     name, share = type_of(node), usual_spot_share() if is_spot(node) else 1
-    rates = "assumed at $0.032 for a core, $0.004 for a GiB and $0.85 for a GPU, an hour"
+    core, gib, gpu = (usual_price(one) for one in ({CPU: 1}, {MEMORY: GIB}, {GPU: 1}))
+    rates = f"assumed at ${core:g} for a core, ${gib:g} for a GiB and ${gpu:g} for a GPU, an hour"
     doubt = f"the type {name} is not in the price list" if name else "their type is not known"
     if not (usual := usual_price(node.allocatable)):
         usual, doubt = usual_price(DEFAULT_SERVER.allocatable), "neither their price nor their size is known"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from foresail.model.cluster import Cluster, Node, Workload
 from foresail.model.orders import DEFAULT_SERVER, ServerType
@@ -15,7 +16,9 @@ from foresail.place.fleet import OWN_LABELS, is_running, residents
 from foresail.place.placer import Placer
 from foresail.place.plan import Plan, Unplaced
 from foresail.place.schedulable import machines, schedulable
+from foresail.place.scheduler.starting import Starter, grouped, hardest_first
 from foresail.place.unknowns import confined, pinned
+from foresail.place.validate import validate
 
 Requests = Mapping[Ref, Mapping[str, Resources]]
 """By workload, then by container name."""
@@ -38,6 +41,16 @@ class NodesNeeded:
     """The packing, before any reserve is kept."""
     short: Mapping[str, str]
     """The pools that cannot keep the reserve even with all their nodes, and what they lack room for."""
+    packed: Cluster
+    """What was packed: the cluster with its new requests and counts."""
+
+    @cached_property
+    def after(self) -> Cluster:
+        """The cluster on the nodes that are needed, with each pod where the packing puts it."""
+        spare = {node.name for node in self.nodes} - self.plan.after.keys()
+        placed = (replace(pod, node=name) for name, pods in self.plan.after.items() for pod, _ in pods)
+        daemons = (pod for pod in residents(self.packed) if pod.daemon and pod.node in spare)
+        return replace(self.packed, nodes=self.nodes, pods=(*placed, *daemons))
 
     @property
     def needed(self) -> int:
@@ -63,60 +76,83 @@ def nodes_needed(
     kept = Reserved((), {}, {})
     if reserve and (own or plan.nodes):
         offerings = (
-            NodeOfferings(cluster, _like(cluster.nodes, "spare")) if own else supply_of(cluster, servers)
+            NodeOfferings(cluster, like(cluster.nodes, "spare")) if own else supply_of(cluster, servers)
         )
         kept = reserved(cluster, plan, reserve, offerings, own=own)
     nodes = (*plan.remaining, *kept.nodes)
     if not own:
         bound = int(plan.bound / max(server.cost for server in servers) + 1e-9)
-        return NodesNeeded(nodes, bound, (), {}, 0, plan.unplaced, plan, {})
+        return NodesNeeded(nodes, bound, (), {}, 0, plan.unplaced, plan, {}, cluster)
     present, left = dict.fromkeys(node.name for node in cluster.nodes), {node.name for node in nodes}
     reasons = {**plan.stays, **kept.reasons}
     stays = {name: reasons.get(name, "its pods need it") for name in present if name in left}
     order = dict.fromkeys([*(drain.node for drain in plan.drains), *present])
     removable = tuple(name for name in order if name in present and name not in left)
     added = len(left) - len(stays)
-    return NodesNeeded(nodes, int(plan.bound), removable, stays, added, plan.unplaced, plan, kept.short)
+    bound = int(plan.bound / max(node.cost for node in cluster.nodes) + 1e-9)
+    return NodesNeeded(nodes, bound, removable, stays, added, plan.unplaced, plan, kept.short, cluster)
+
+
+def on_all_nodes(cluster: Cluster, reserve: Reserve) -> NodesNeeded:
+    """Start the waiting pods and try the reserve, with no node added or emptied. The plan is validated."""
+    waiting, placer = [pod for pod in cluster.pods if not pod.node], Placer(cluster)
+    starter = Starter(placer)
+    starter.start(hardest_first(grouped(waiting, cluster), placer))
+    running = tuple(pod for pod in cluster.pods if pod.node)
+    plan = Plan(cluster.nodes, running, tuple(starter.starts), unplaced=starter.unplaced())
+    validate(plan, cluster, Counter(pod.id for pod in waiting))
+    offerings = NodeOfferings(cluster, like(cluster.nodes, "spare"))
+    short = {} if plan.unplaced else reserved(cluster, plan, reserve, offerings, own=True).short
+    return NodesNeeded(cluster.nodes, 0, (), {}, 0, plan.unplaced, plan, short, cluster)
 
 
 def _on_own_nodes(cluster: Cluster, downtime: bool) -> Plan:
-    extra = _like(cluster.nodes, "new")
+    extra = like(cluster.nodes, "new")
     if is_running(cluster):
         return consolidate(cluster, downtime=downtime, extra=extra)
     plan = pack_pods(cluster)
     return consolidate(cluster, downtime=True, extra=extra) if plan.unplaced else plan
 
 
+def resized(cluster: Cluster, requests: Requests) -> Cluster:
+    """Return the cluster with these requests in its templates and its pods, whether or not they fit."""
+    return replace(
+        cluster,
+        workloads=tuple(
+            replace(workload, template=workload.template.resized(sizes))
+            if (sizes := requests.get(workload.ref))
+            else workload
+            for workload in cluster.workloads
+        ),
+        pods=tuple(
+            replace(pod, spec=pod.spec.resized(sizes), held=None)
+            if pod.owner and (sizes := requests.get(pod.owner))
+            else pod
+            for pod in cluster.pods
+        ),
+    )
+
+
 def changed(cluster: Cluster, requests: Requests, replicas: Mapping[Ref, int]) -> Cluster:
     """With pods resized where they are. Those that no longer fit there wait for a node, and surplus replicas
     leave the nodes that hold most of them, as a ReplicaSet has it."""
-    workloads = tuple(
-        replace(
-            workload,
-            template=workload.template.resized(requests.get(workload.ref, {})),
-            replicas=replicas.get(workload.ref, workload.replicas),
-        )
-        if workload.ref in requests or (workload.ref in replicas and not workload.daemon)
-        else workload
-        for workload in cluster.workloads
-    )
-    surplus = {
-        pod.id
-        for workload in workloads
+    new = resized(cluster, requests)
+    counted = {
+        workload.ref: replace(workload, replicas=replicas[workload.ref])
+        for workload in new.workloads
         if workload.ref in replicas and not workload.daemon
-        for pod in _surplus(cluster, workload)
     }
-    pods, grown = [], []
-    for pod in cluster.pods:
-        if pod.id in surplus:
-            continue
-        if pod.owner and (sizes := requests.get(pod.owner)):
-            before, pod = pod.requests, replace(pod, spec=pod.spec.resized(sizes), held=None)
-            grown += [pod] * any(amount > before.get(key, 0) for key, amount in pod.requests.items())
-        pods.append(pod)
-    cluster = replace(cluster, workloads=workloads, pods=tuple(pods))
-    shed = set(_shed(cluster, grown))
-    return replace(cluster, pods=tuple(replace(pod, node=None) if pod.id in shed else pod for pod in pods))
+    surplus = {pod.id for workload in counted.values() for pod in _surplus(cluster, workload)}
+    pairs = [(old, pod) for old, pod in zip(cluster.pods, new.pods, strict=True) if pod.id not in surplus]
+    grown = [
+        pod
+        for old, pod in pairs
+        if pod is not old and any(amount > old.requests.get(key, 0) for key, amount in pod.requests.items())
+    ]
+    workloads = tuple(counted.get(workload.ref, workload) for workload in new.workloads)
+    new = replace(new, workloads=workloads, pods=tuple(pod for _, pod in pairs))
+    shed = set(_shed(new, grown))
+    return replace(new, pods=tuple(replace(pod, node=None) if pod.id in shed else pod for pod in new.pods))
 
 
 def _surplus(cluster: Cluster, workload: Workload) -> list[Pod]:
@@ -149,7 +185,7 @@ def _shed(cluster: Cluster, grown: list[Pod]) -> Iterator[str]:
                 yield pod.id
 
 
-def _like(nodes: Sequence[Node], name: str) -> list[Node]:
+def like(nodes: Sequence[Node], name: str) -> list[Node]:
     """One healthy node of each kind that the cluster has."""
     kinds = {}
     for node in nodes:

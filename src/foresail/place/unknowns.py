@@ -13,7 +13,8 @@ CHOICE_OF_NODE: frozenset[Aspect] = frozenset({"node selectors", "tolerations", 
 PLACEMENT: frozenset[Aspect] = CHOICE_OF_NODE | {"volumes", "budgets"}
 UNSIZED = "it has neither requests nor measured usage, so the room that it needs is not known"
 UNREAD = "its operator's resource was not read, so where it may go is not known"
-_POOL = "foresail.dev/pool"
+POOL = "foresail.dev/pool"
+"""The label by which `confined` keeps a pod in its pool."""
 
 
 def unseen_rules(cluster: Cluster) -> list[Aspect]:
@@ -70,7 +71,7 @@ def confined(cluster: Cluster) -> Cluster:
     }
 
     def as_on(spec: PodSpec, owner: Ref | None, names: Collection[str]) -> PodSpec:
-        within = Selector((Requirement(_POOL, "In", tuple(sorted({pools[name] for name in names}))),))
+        within = Selector((Requirement(POOL, "In", tuple(sorted({pools[name] for name in names}))),))
         borne = dict.fromkeys(taint for name in names for taint in taints[name])
         rules = replace(
             spec.rules,
@@ -86,7 +87,7 @@ def confined(cluster: Cluster) -> Cluster:
 
     return replace(
         cluster,
-        nodes=tuple(replace(node, labels={**node.labels, _POOL: pools[node.name]}) for node in cluster.nodes),
+        nodes=tuple(replace(node, labels={**node.labels, POOL: pools[node.name]}) for node in cluster.nodes),
         pods=tuple(map(kept_in_pool, cluster.pods)),
         workloads=tuple(
             replace(workload, template=as_on(workload.template, workload.ref, hosts[workload.ref]))

@@ -4,6 +4,7 @@ from threading import Event
 
 import pytest
 from builders import kubernetes as k
+from builders.pools import on, pool
 
 from foresail.commands.pack import pack
 from foresail.model.orders import Order, ServerType
@@ -119,3 +120,10 @@ def test_bad_options_are_refused_and_nothing_is_written(foresail, orders, argume
     assert (run.code, run.out) == (2, "")
     assert message in run.err
     assert not Path("plan.csv").exists()
+
+
+def test_consolidation_keeps_the_nodes_that_cost_least_though_they_are_more():
+    cheap, dear = pool("c6a.xlarge", 3), pool("r5.4xlarge", 1, name="large")
+    result = pack(k.cluster(cheap, dear, on(cheap + dear, k.workload("web"), 8)), time_limit="1s")
+    assert sorted(node.instance_type for node in result.plan.remaining) == ["c6a.xlarge"] * 3
+    assert 0.3 < result.plan.bound <= result.plan.cost == pytest.approx(3 * 0.153)

@@ -11,7 +11,7 @@ from foresail.report.plan.data import as_model
 
 
 def pool(name, instance_type, count, **labels):
-    marks = {"karpenter.sh/nodepool": name, "node.kubernetes.io/instance-type": instance_type, **labels}
+    marks = {"eks.amazonaws.com/nodegroup": name, "node.kubernetes.io/instance-type": instance_type, **labels}
     marks["topology.kubernetes.io/region"] = "us-east-1"
     return [k.node(f"{name}{number}", memory="16Gi", labels=marks) for number in range(count)]
 
@@ -86,7 +86,7 @@ def test_a_server_is_not_priced_as_the_nodes_that_it_replaces(server, hourly, so
 def test_a_daemon_set_costs_what_the_nodes_that_it_selects_run():
     nodes = pool("general", "m5.xlarge", 6) + pool("db", "m5.xlarge", 1)
     agent = k.workload(
-        "agent", cpu="100m", kind="DaemonSet", nodeSelector={"karpenter.sh/nodepool": "general"}
+        "agent", cpu="100m", kind="DaemonSet", nodeSelector={"eks.amazonaws.com/nodegroup": "general"}
     )
     agent["metadata"]["namespace"] = "logging"
     rows = used("web", 4, peak=1, days=8, namespace="default")

@@ -1,12 +1,10 @@
 """KEDA's real operator and metrics adapter, from the PATH, beside a control plane with fake nodes."""
 
-import ctypes
 import shutil
 from contextlib import contextmanager
-from pathlib import Path
 
 from .controllers import custom_resource, install
-from .services import SCRIPTS, eventually, free_ports, kubernetes_with_fake_nodes
+from .services import eventually, free_ports, kubernetes_with_fake_nodes
 
 PROGRAMS = ("keda", "keda-adapter")
 _WATCHED = {
@@ -18,16 +16,11 @@ _WATCHED = {
 @contextmanager
 def cluster_with_keda(lab):
     """Meanwhile this thread is on a private network, since one port of the adapter takes every address."""
-    lab.run("bash", "-ec", '. "$0"; init_state "$1"; net_up', SCRIPTS / "lib.sh", lab.state)
-    with Path("/proc/thread-self/ns/net").open() as home:
-        lab.join()
-        try:
-            cluster = kubernetes_with_fake_nodes(lab, HPA_SYNC="1s", HPA_DOWNSCALE="2s")
-            install(cluster, *_resources())
-            _start(cluster)
-            yield cluster
-        finally:
-            assert ctypes.CDLL(None).setns(home.fileno(), 0) == 0
+    with lab.on_private_network():
+        cluster = kubernetes_with_fake_nodes(lab, HPA_SYNC="1s", HPA_DOWNSCALE="2s")
+        install(cluster, *_resources())
+        _start(cluster)
+        yield cluster
 
 
 def _resources():

@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,6 +104,17 @@ class Lab:
         """Move this thread alone, and whatever it starts, to the private network."""
         with Path(f"/proc/{self.pid('net')}/ns/net").open() as network:
             assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+
+    @contextmanager
+    def on_private_network(self):
+        """Meanwhile this thread is on a network of its own, for a program that listens on every address."""
+        self.run("bash", "-ec", '. "$0"; init_state "$1"; net_up', SCRIPTS / "lib.sh", self.state)
+        with Path("/proc/thread-self/ns/net").open() as home:
+            self.join()
+            try:
+                yield
+            finally:
+                assert ctypes.CDLL(None).setns(home.fileno(), 0) == 0
 
     def _enter(self):
         return ["nsenter", "-t", self.pid("net"), "-n"] if self.private else []

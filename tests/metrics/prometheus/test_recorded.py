@@ -25,6 +25,10 @@ SERIES = [
     *generated.deployment(SHOP, "api", (BEGIN, MONDAY - HOUR, END), cores=0.2),
     *generated.hpa(SHOP, "web", BEGIN, END),
     *generated.nodes({}, 2, BEGIN, END),
+    generated.series(
+        "kube_node_status_allocatable", {"node": "gone", "resource": "cpu"}, BEGIN, MONDAY - HOUR, 2
+    ),
+    generated.series("kube_node_labels", {"node": "gone", "label_pool": "batch"}, BEGIN, MONDAY - HOUR, 1),
     generated.series("jobs_total", SHOP, BEGIN, END, generated.steady(5, BEGIN)),
     generated.series(
         "node_total_hourly_cost", {"node": "node-0", "exported_node": "node-1"}, BEGIN, END, 0.25
@@ -100,6 +104,14 @@ def test_the_controller_meets_the_load_of_a_query(bench):
         current=3, namespace="shop", scale={"capacity": 1.1}, signals={"load": "sum(rate(jobs_total[4m]))"}
     )
     assert bench.run(3) == [5, 5, 5]
+
+
+def test_the_nodes_that_ran_are_read_and_are_exported(source, tmp_path):
+    api.export(source, path := tmp_path / "export.parquet")
+    runs = {run.name: run for run in source.past_nodes}
+    assert api.HistoryFile(path).past_nodes == source.past_nodes
+    assert runs["gone"] == ("gone", {"pool": "batch"}, {"cpu": 2}, 0, pytest.approx(0.42, abs=0.17))
+    assert (runs["node-1"].since, runs["node-1"].until) == (0, 1)
 
 
 def test_opencosts_prices_are_read_where_it_knows_them_and_are_exported(source, tmp_path):

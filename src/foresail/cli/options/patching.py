@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from foresail.core.plan.nodes import NodePlan
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError
 from foresail.model.wording import counted, some
 from foresail.report.outputs import Outputs
-from foresail.report.patches import choose_form, read_folder, revise, write_folder
-from foresail.report.patches.layout import AUTOSCALERS
+from foresail.report.patches import choose_form, read_folder, revise, revise_types, write_folder
+from foresail.report.patches.layout import AUTOSCALERS, NODES
+from foresail.report.patches.node_types import type_messages
 from foresail.report.patches.patch import NO_CLUSTER, Patch
 
 
@@ -37,6 +39,14 @@ class Patching:
         revision = revise(earlier, patches, choose_form(self.form, platform), cluster)
         write_folder(outputs, self.folder, earlier, revision.files)
         for message in (*_summary(revision.patches, self.folder), *revision.notes):
+            outputs.say(message)
+
+    def write_types(self, outputs: Outputs, nodes: NodePlan, cluster: Cluster) -> None:
+        """Add the recommended instance types to the folder."""
+        assert self.folder
+        earlier = read_folder(self.folder, [NODES])
+        write_folder(outputs, self.folder, earlier, revise_types(earlier, nodes, cluster))
+        for message in type_messages(nodes, cluster, self.folder / NODES):
             outputs.say(message)
 
 

@@ -48,8 +48,3 @@ def workload_name(labels: Labels) -> str | None:
     """The workload that a series' labels name."""
     by_pod = owner_by_name(labels["pod"]).name if labels.get("pod") else None
     return next(filter(None, (*map(labels.get, NAMING), by_pod, *map(labels.get, LOOSELY_NAMING))), None)
-
-
-def exported_label(key: str) -> str:
-    """A label's key as Prometheus exporters spell it."""
-    return re.sub(r"[^a-zA-Z0-9]", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", key)).lower()

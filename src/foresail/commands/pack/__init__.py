@@ -21,6 +21,7 @@ from foresail.model.errors import InputError
 from foresail.model.orders import DEFAULT_SERVER, NETWORK, Order, ServerType
 from foresail.model.pods import DISK, Pod, PodSpec, Resources
 from foresail.model.units import parse_duration, parse_share
+from foresail.nodes.prices import Pricing
 from foresail.place.arrivals import order_arrivals, pod_arrivals
 from foresail.place.consolidate import consolidate
 from foresail.place.consolidate.bursts import idle_workloads, next_pod
@@ -138,6 +139,7 @@ class _Run:
             )
         began, time_left = time.monotonic(), countdown(self.seconds, self.stop)
         cluster = pinned(schedulable(whole))
+        cluster = cluster if servers else _with_list_prices(cluster)
         servers = in_real_units(servers or ([] if cluster.nodes else [DEFAULT_SERVER]))
         mode: Mode = "servers" if servers else "consolidation" if is_running(cluster) else "nodes"
         offered = self._offered(servers)
@@ -202,6 +204,13 @@ class _Run:
     def _tell(self, plan: Plan | Packing) -> None:
         if self.improved:
             self.improved(plan.servers, plan.cost, plan.bound)
+
+
+def _with_list_prices(cluster: Cluster) -> Cluster:
+    """Price the nodes if their cloud lists any of them and they differ. Otherwise each counts as one."""
+    prices = list(map(Pricing().price, cluster.nodes))
+    differ = any(price.source == "list" for price in prices) and len({price.hourly for price in prices}) > 1
+    return Pricing().priced(cluster) if differ else cluster
 
 
 def _needed_nodes(cluster: Cluster) -> dict[str, str]:

@@ -1,22 +1,21 @@
 """The bill by pool, by namespace and by workload. Each adds up to the same total."""
 
-import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from foresail.core.plan.setup import Setup
-from foresail.core.plan.workload import WorkloadPlan
-from foresail.model.cluster import Cluster, Node
-from foresail.model.pods import Ref
+from foresail.core.plan.stages import PlanStages
+from foresail.model.cluster import Cluster
+from foresail.model.pods import PodSpec, Ref
 from foresail.model.units import HOUR, MONTH
 from foresail.nodes.costs import Rates
-from foresail.nodes.pools import named_pool, pool_of
+from foresail.nodes.pools import Billed, NodeAutoscaler, Pool, hourly_cost, named_pool, pool_of
 from foresail.nodes.prices import Price, PriceSource, least_sure
 from foresail.place.fleet import daemon_templates, daemons_for, is_running
+from foresail.place.schedulable import machines
 
 IDLE = "(idle)"
 """Stands for the capacity that no pod requests."""
@@ -26,13 +25,12 @@ NO_NAMESPACE = "(none)"
 @dataclass(frozen=True)
 class NodeBill:
     nodes: int | float
-    """A count, or a mean over the day."""
+    """A count, or a mean over time."""
     monthly_cost: float
 
     @classmethod
-    def of(cls, nodes: Sequence[Node]) -> Self:
-        """Add up nodes that have a price."""
-        return cls(len(nodes), math.fsum(node.price or 0.0 for node in nodes) * MONTH / HOUR)
+    def of(cls, billed: Sequence[Billed]) -> Self:
+        return cls(sum(share for _, share in billed), hourly_cost(billed) * MONTH / HOUR)
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,9 @@ class PoolCost:
     """Why they are only an estimate, if they are."""
     named: bool
     """Whether its provider names it. If not, it is the nodes that look alike."""
+    autoscaler: NodeAutoscaler | None
+    measured: bool
+    """Whether `present` is the mean of the nodes that ran, rather than those that are there now."""
 
 
 @dataclass(frozen=True)
@@ -67,45 +68,57 @@ class WorkloadCost(NamedTuple):
     """With the controller and the changes by hand too."""
 
 
-def by_pool(today: Sequence[Node], planned: Sequence[Node], prices: Mapping[str, Price]) -> list[PoolCost]:
-    """Group priced nodes into pools, the most expensive first. `prices` has today's nodes, by name."""
-    pools: defaultdict[str, tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
+def by_pool(
+    today: Sequence[Billed],
+    planned: Sequence[Billed],
+    prices: Mapping[str, Sequence[Price]],
+    pools: Sequence[Pool],
+) -> list[PoolCost]:
+    """Group nodes into pools, the most expensive first. `prices` has those of each pool's nodes."""
+    sides: defaultdict[str, tuple[list[Billed], list[Billed]]] = defaultdict(lambda: ([], []))
     for side, nodes in enumerate((today, planned)):
-        for node in nodes:
-            pools[pool_of(node)][side].append(node)
-    costs = []
-    for name, (before, after) in pools.items():
-        own = [prices[node.name] for node in before or after]
-        origins = list(dict.fromkeys(price.origin for price in own))
-        doubts = list(dict.fromkeys(doubt for price in own for doubt in price.doubts))
-        bills, named = (NodeBill.of(before), NodeBill.of(after)), bool(named_pool((before or after)[0]))
-        costs.append(PoolCost(name, least_sure(own), *bills, origins, doubts, named))
+        for billed in nodes:
+            sides[pool_of(billed.node)][side].append(billed)
+    known, costs = {pool.name: pool for pool in pools}, []
+    for name, (before, after) in sides.items():
+        pool = known.get(name) or Pool(name, (), ())
+        costs.append(
+            PoolCost(
+                name,
+                price_source=least_sure(prices[name]),
+                present=NodeBill.of(before),
+                planned=NodeBill.of(after),
+                prices=list(dict.fromkeys(price.origin for price in prices[name])),
+                price_doubts=list(dict.fromkeys(doubt for price in prices[name] for doubt in price.doubts)),
+                named=bool(named_pool((before or after)[0].node)),
+                autoscaler=pool.autoscaler,
+                measured=pool.measured,
+            )
+        )
     return sorted(costs, key=lambda pool: (-pool.present.monthly_cost, pool.name))
 
 
 def by_owner(
     cluster: Cluster,
-    workloads: Sequence[WorkloadPlan],
-    setups: Sequence[tuple[Setup, Setup, Setup]],
-    today: Sequence[Node],
-    planned: Sequence[Node],
+    stages: PlanStages,
+    today: Sequence[Billed],
+    planned: Sequence[Billed],
 ) -> tuple[list[NamespaceCost], dict[Ref, WorkloadCost]]:
     """Share today's bill and the plan's among namespaces and workloads, by what they request.
 
     Args:
         cluster: Its pods that are outside the plan count for their namespace too.
-        workloads: Those in the plan.
-        setups: For each: today's, once merged, and with the controller.
+        stages: Of the workloads in the plan.
         today: The nodes of today's bill, with their prices.
         planned: Those of the plan's.
     """
-    rates = Rates([*today, *(node for node in cluster.nodes if node.serverless)], cluster.pods)
+    rates = Rates(
+        cluster.nodes if machines(cluster) else [*(node for node, _ in today), *cluster.nodes], cluster.pods
+    )
+    workloads = stages.today.workloads
     templates, costs = daemon_templates(cluster), {}
-    daemons = [
-        Counter(pod.owner for node in nodes for pod in daemons_for(node, templates))
-        for nodes in (today, planned)
-    ]
-    for workload, own in zip(workloads, setups, strict=True):
+    daemons = [_daemons(nodes, templates) for nodes in (today, planned)]
+    for workload, *own in zip(workloads, *(stage.setups for stage in stages), strict=True):
         declared = workload.advice.workload
         amounts = np.array(
             [setup.replicas * rates.of_workload(declared.ref, setup.pod.requests) for setup in own]
@@ -131,12 +144,21 @@ def by_owner(
     }
 
 
+def _daemons(nodes: Sequence[Billed], templates: Mapping[Ref, PodSpec]) -> defaultdict[Ref | None, float]:
+    """Count each DaemonSet's pods on these nodes."""
+    counts: defaultdict[Ref | None, float] = defaultdict(float)
+    for node, share in nodes:
+        for pod in daemons_for(node, templates):
+            counts[pod.owner] += share
+    return counts
+
+
 def _outside(
     cluster: Cluster,
     planned: set[Ref],
     rates: Rates,
-    daemons: Counter[Ref | None],
-    daemons_after: Counter[Ref | None],
+    daemons: defaultdict[Ref | None, float],
+    daemons_after: defaultdict[Ref | None, float],
 ) -> Iterator[tuple[str, float, float]]:
     """Yield the namespace and the cost, before and after, of whatever the plan leaves as it is."""
     if is_running(cluster):

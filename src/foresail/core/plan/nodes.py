@@ -1,39 +1,37 @@
-"""The nodes that a plan's pods need, hour by hour."""
+"""The nodes that a plan's pods need, and what they cost."""
 
-import functools
-import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from foresail.core.plan.autoscaled import AutoscaledPool
 from foresail.core.plan.costs import NamespaceCost, NodeBill, PoolCost, WorkloadCost, by_owner, by_pool
-from foresail.core.plan.setup import WEEK_SHAPE, Setup
+from foresail.core.plan.node_types import advise_types, catalogues_of
+from foresail.core.plan.node_types.advice import TypeAdvice
+from foresail.core.plan.packing import pack_stages
+from foresail.core.plan.stages import PlanStage, PlanStages
 from foresail.core.plan.workload import WorkloadPlan
 from foresail.model.cluster import Cluster, Node
-from foresail.model.history import Floats
+from foresail.model.node_pools import PastNode
 from foresail.model.orders import DEFAULT_SERVER, ServerType
-from foresail.model.pods import CPU, DISK, MEMORY, PodSpec, Ref, Resources, largest
-from foresail.model.resources import RESOURCES
-from foresail.model.scheduling import SchedulingRules
+from foresail.model.pods import Ref
 from foresail.model.units import HOUR, WEEK
+from foresail.nodes.catalogue import Catalogue
 from foresail.nodes.labels import REGION, region_of
-from foresail.nodes.prices import Pricing
+from foresail.nodes.pools import Billed, Pool, pool_of, pools_of
+from foresail.nodes.prices import Price, Pricing
 from foresail.place.consolidate.reserve import Reserve
 from foresail.place.fleet import is_running
-from foresail.place.needs import NodesNeeded, Requests, nodes_needed
+from foresail.place.needs import NodesNeeded, resized
 from foresail.place.plan import check_spare
+from foresail.place.pools.demand import homes_of, share_outside, without_pools
 from foresail.place.schedulable import gated, machines
-from foresail.place.unknowns import confined, is_sized, unseen_pods, unseen_rules
+from foresail.place.unknowns import unseen_pods, unseen_rules
 
-PODS_TO_PACK = 30_000
-"""Over all hours together."""
 PEAK_KNOWN_AFTER = WEEK - HOUR
 """A week of history, but for the rows that a rate or a restart of Prometheus takes."""
-
-Counts = tuple[int, ...]
-"""Replicas, in the order of the plan's workloads."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class NodePlan:
     """
 
     present: NodeBill | None
-    """The nodes that are there now, if they are known."""
+    """The nodes that are there now, if they are known. For an autoscaled pool, the mean of those that ran."""
     today: NodeBill
     """Those, or else the servers that today's peak takes."""
     repacked: NodeBill
@@ -76,7 +74,6 @@ class NodePlan:
     """Whether all that runs on the nodes is known, rather than only the workloads that were given."""
     beyond: Sequence[str]
     """Autoscaled workloads whose peak the plan does not know. Room is kept for their maximum."""
-    prices_assumed: bool
     spare: int
     rescaled: Sequence[str]
     """The workloads whose planned counts hold only once foresail scales them."""
@@ -93,6 +90,20 @@ class NodePlan:
     namespaces: Sequence[NamespaceCost]
     """The same two by namespace, and last the capacity that nothing requests."""
     workloads: Mapping[Ref, WorkloadCost]
+    types: Sequence[TypeAdvice]
+    """For each of the cluster's own pools, the largest saving first."""
+
+    @property
+    def prices_assumed(self) -> bool:
+        return any(pool.price_source == "assumed" for pool in self.pools)
+
+    @property
+    def retyped(self) -> NodeBill:
+        """`planned`, on the recommended instance types."""
+        return NodeBill(
+            self.planned.nodes - sum(advice.nodes_saved for advice in self.types if advice.types),
+            self.planned.monthly_cost - sum(advice.monthly_saving for advice in self.types),
+        )
 
     @property
     def estimate(self) -> bool:
@@ -107,107 +118,74 @@ class NodePlan:
 def plan_nodes(
     cluster: Cluster,
     workloads: Sequence[WorkloadPlan],
+    past: Sequence[PastNode],
     servers: Sequence[ServerType],
     pricing: Pricing,
     mean_price: float | None,
     spare: int,
 ) -> NodePlan | None:
-    """Plan the nodes for these workloads.
+    """Plan the nodes for these workloads: on the cluster's own, unless there are none or `servers` are given.
 
     None if no pod has requests or usage, since the scheduler would then put them anywhere.
     """
     check_spare(spare)
-    if not is_running(cluster):
-        known = {workload.ref for workload in cluster.workloads}
-        new = [
-            workload.advice.workload for workload in workloads if workload.advice.workload.ref not in known
-        ]
-        cluster = replace(cluster, workloads=(*cluster.workloads, *new))
-    known = {workload.ref for workload in cluster.workloads}
-    workloads = [workload for workload in workloads if workload.advice.workload.ref in known]
-    todays = [
-        replace(workload.today, pod=_with_usage(workload.today.pod, workload)) for workload in workloads
-    ]
-    setups = [
-        replace(workload.planned, pod=_with_usage(workload.planned.pod, workload)) for workload in workloads
-    ]
-    if not any(setup.pod.requests for setup in setups):
+    cluster, workloads = _together(cluster, workloads)
+    stages = PlanStages.of(workloads, running=is_running(cluster))
+    if not any(setup.pod.requests for setup in stages.scaled.setups):
         return None
-    merged = [
-        _once_merged(
-            today,
-            planned,
-            by_hand=bool(workload.advice.manual) and is_running(cluster),
-            autoscaled=bool(workload.autoscaling),
+    servers = servers or ([] if machines(cluster) else [DEFAULT_SERVER])
+    pools, bought = pools_of(cluster, past), _as_nodes(servers, cluster)
+    paid_for = [node for pool in pools for node, _ in pool.billed]
+    if (pricing := pricing.with_mean(machines(cluster), mean_price)).factor is None:
+        pricing = pricing.with_mean(bought, mean_price)
+    prices: defaultdict[str, list[Price]] = defaultdict(list)
+    for node in (*paid_for, *bought):
+        prices[pool_of(node)].append(pricing.price(node))
+    cluster, pools = pricing.priced(cluster), [_priced(pool, pricing) for pool in pools]
+    new_nodes = {node.instance_type: pricing.with_price(node) for node in bought}
+
+    own = [] if servers else pools
+    homes, catalogues = homes_of(cluster, own), catalogues_of(cluster, own, pricing)
+    autoscaled = {
+        pool.name: AutoscaledPool(
+            pool, found if isinstance(found, Catalogue) else None, cluster, homes, stages, spare
         )
-        for workload, today, planned in zip(workloads, todays, setups, strict=True)
-    ]
-    pricing = pricing.with_mean(machines(cluster), mean_price)
-    prices = {node.name: pricing.price(node) for node in machines(cluster)}
-    cluster = pricing.priced(cluster)
-    there = machines(cluster)
-    real = bool(there) and not servers
-    sizes = [server.allocatable for server in (there if real else servers or [DEFAULT_SERVER])]
-    refs = [workload.advice.workload.ref for workload in workloads]
-    reserve = Reserve(spare, dict(_growth(cluster, workloads)))
-    pools = _pools(cluster, refs) if real else [list(range(len(refs)))]
+        for pool, found in zip(own, catalogues.values(), strict=True)
+        if pool.autoscaler
+    }
+    fixed = without_pools(cluster, autoscaled, homes)
+    reserve = Reserve(spare, dict(_growth(fixed, workloads)))
+    shares = {ref: share_outside(autoscaled, homes, ref) for ref in stages.today.refs}
+    packed = pack_stages(fixed, stages, shares, servers, reserve)
 
-    def packer(setups: Sequence[Setup]) -> Callable[[Counts], NodesNeeded]:
-        requests = _new_requests(workloads, setups)
+    def billed(need: NodesNeeded, stage: PlanStage) -> list[Billed]:
+        packed_nodes = (Billed(new_nodes[node.instance_type] if servers else node) for node in need.nodes)
+        return [*packed_nodes, *(share for pool in autoscaled.values() for share in pool.billed(stage))]
 
-        @functools.cache
-        def pack(counts: Counts) -> NodesNeeded:
-            replicas: Counter[Ref] = Counter()
-            for ref, count in zip(refs, counts, strict=True):
-                replicas[ref] += count  # one manifest may describe a workload in several namespaces
-            return nodes_needed(
-                cluster, requests=requests, replicas=replicas, servers=servers, reserve=reserve
-            )
-
-        return pack
-
-    repacked, pack = packer(todays)(_each_at_its_peak(todays, pools, sizes)), packer(setups)
-    peak = packer(merged)(_each_at_its_peak(merged, pools, sizes))
-    scaled = min(peak, pack(_each_at_its_peak(setups, pools, sizes)), key=_cost)
-    pods = max(len(cluster.pods), sum(workload.replicas for workload in cluster.workloads))
-    # The peak's nodes hold any hour, even one that a quick packing does worse on.
-    hours = [min(pack(counts), scaled, key=_cost) for counts in _fewer(_heaviest(setups, sizes), pods)]
-
-    def as_bought(nodes: Sequence[Node]) -> list[Node]:
-        return [node if real else _as_server(node) for node in nodes]
-
-    if pricing.factor is None:
-        pricing = pricing.with_mean(as_bought(repacked.nodes), mean_price)
-    prices = {node.name: pricing.price(node) for node in as_bought((*repacked.nodes, *peak.nodes))} | prices
-
-    def priced(nodes: Sequence[Node]) -> list[Node]:
-        pairs = zip(nodes, as_bought(nodes), strict=True)
-        return [node if real else replace(node, price=pricing.price(bought).hourly) for node, bought in pairs]
-
-    def fleet(nodes: Sequence[Node]) -> NodeBill:
-        return NodeBill.of(priced(nodes))
-
-    today, planned = there or priced(repacked.nodes), priced(peak.nodes)
-    stages = list(zip(todays, merged, setups, strict=True))
-    namespaces, costs = by_owner(cluster, workloads, stages, today, planned)
-    pool_costs = by_pool(there or as_bought(today), as_bought(planned), prices)
-    doubts = list(_doubts(cluster, workloads))
-    through = [fleet(need.nodes) for need in hours]
+    there = [share for pool in pools for share in pool.billed]
+    repacked, planned = billed(packed.today, stages.today), billed(packed.merged, stages.merged)
+    namespaces, costs = by_owner(cluster, stages, there or repacked, planned)
+    through = [NodeBill.of(billed(need, stages.scaled)) for need in packed.hours]
+    hourly = sum(
+        (pool.nodes_by_hour() for pool in autoscaled.values()), np.array([n.needed for n in packed.hours])
+    )
+    peak, doubts = packed.merged, list(_doubts(cluster, workloads))
+    outgrown = (pod.family for pool in autoscaled.values() for pod in pool.outgrown)
     return NodePlan(
         present=NodeBill.of(there) if there else None,
-        today=NodeBill.of(today),
-        repacked=fleet(repacked.nodes),
-        planned=fleet(peak.nodes),
-        scaled=fleet(scaled.nodes),
+        today=NodeBill.of(there or repacked),
+        repacked=NodeBill.of(repacked),
+        planned=NodeBill.of(planned),
+        scaled=NodeBill.of(billed(packed.scaled, stages.scaled)),
         following=NodeBill(*np.mean([(bill.nodes, bill.monthly_cost) for bill in through], axis=0).tolist()),
-        hourly=[int(bill.nodes) for bill in through],
+        hourly=np.rint(hourly).astype(int).tolist(),
         removable=() if doubts else peak.removable,
         stays=peak.stays,
-        unplaced={unplaced.pod.family: unplaced.reason for unplaced in peak.unplaced},
-        real=real,
+        unplaced={unplaced.pod.family: unplaced.reason for unplaced in peak.unplaced}
+        | dict.fromkeys(outgrown, "at its new size it fits none of the nodes that its pool launches"),
+        real=not servers,
         pods_known=is_running(cluster),
         beyond=list(map(str, reserve.growth)),
-        prices_assumed=any(pool.price_source == "assumed" for pool in pool_costs),
         spare=spare,
         rescaled=[workload.advice.workload.id for workload in workloads if workload.autoscaling],
         added=peak.added,
@@ -216,19 +194,36 @@ def plan_nodes(
         serverless=[node.name for node in cluster.nodes if node.serverless],
         gated=gated(cluster),
         unread=unseen_pods(cluster),
-        pools=pool_costs,
+        pools=by_pool(there or repacked, planned, prices, pools),
         namespaces=namespaces,
         workloads=costs,
+        types=advise_types(
+            catalogues, autoscaled, resized(cluster, stages.today.requests), peak, homes, reserve
+        ),
     )
 
 
-def _as_server(node: Node) -> Node:
-    """Drop the labels that a new server took from the present nodes for packing, such as their type."""
-    return replace(node, labels={REGION: region_of(node)}, taints=())
+def _together(cluster: Cluster, workloads: Sequence[WorkloadPlan]) -> tuple[Cluster, list[WorkloadPlan]]:
+    """Add the planned workloads that manifests lack, or drop those that a running cluster lacks."""
+    known = {workload.ref for workload in cluster.workloads}
+    if is_running(cluster):
+        return cluster, [plan for plan in workloads if plan.advice.workload.ref in known]
+    new = [plan.advice.workload for plan in workloads if plan.advice.workload.ref not in known]
+    return replace(cluster, workloads=(*cluster.workloads, *new)), list(workloads)
 
 
-def _cost(need: NodesNeeded) -> float:
-    return sum(node.cost for node in need.nodes)
+def _as_nodes(servers: Sequence[ServerType], cluster: Cluster) -> list[Node]:
+    """Describe new servers for pricing. Of the present nodes they share only the region."""
+    region = next(map(region_of, machines(cluster)), "")
+    return [
+        Node(server.name, server.allocatable, {REGION: region}, price=server.price, instance_type=server.name)
+        for server in servers
+    ]
+
+
+def _priced(pool: Pool, pricing: Pricing) -> Pool:
+    billed = [Billed(pricing.with_price(node), share) for node, share in pool.billed]
+    return replace(pool, nodes=list(map(pricing.with_price, pool.nodes)), billed=billed)
 
 
 def _doubts(cluster: Cluster, workloads: Sequence[WorkloadPlan]) -> Iterator[UnknownPlacement]:
@@ -246,49 +241,6 @@ def _doubts(cluster: Cluster, workloads: Sequence[WorkloadPlan]) -> Iterator[Unk
         )
 
 
-def _once_merged(today: Setup, planned: Setup, *, by_hand: bool, autoscaled: bool) -> Setup:
-    """The room that a workload takes both before and after the steps that merging the patch does not take.
-
-    Its Autoscaler only observes at first, and a size that is set by hand may never be set.
-    """
-    pod = planned.pod
-    if by_hand:
-        pairs = zip(today.pod.containers, pod.containers, strict=True)
-        pod = pod.resized({new.name: largest([old.requests, new.requests]) for old, new in pairs})
-    replicas = today.replicas if autoscaled else planned.replicas
-    return replace(planned, pod=pod, replicas=replicas, hourly=np.maximum(today.hourly, planned.hourly))
-
-
-def _with_usage(pod: PodSpec, plan: WorkloadPlan) -> PodSpec:
-    """Return the pod with what a container needs in place of each request that it lacks, or it would count as
-    nothing.
-    """
-    needs: defaultdict[str, dict[str, float]] = defaultdict(dict)
-    for name, resource, size in plan.advice.each():
-        container = pod.container(name)
-        lacking = container and resource in RESOURCES and not container.requests.get(resource)
-        if lacking and (amount := size.request or size.likely or size.need.amount):
-            needs[name][resource] = amount
-    return pod.resized(needs) if needs else pod
-
-
-def _new_requests(workloads: Sequence[WorkloadPlan], setups: Sequence[Setup]) -> Requests:
-    """Return the requests that differ from the template's.
-
-    Namespaces that share a manifest all get the largest.
-    """
-    asked: defaultdict[Ref, dict[str, Resources]] = defaultdict(dict)
-    differing = set()
-    for plan, setup in zip(workloads, setups, strict=True):
-        workload = plan.advice.workload
-        for container in setup.pod.containers:
-            before = asked[workload.ref].get(container.name, {})
-            asked[workload.ref][container.name] = largest([before, container.requests])
-        if setup.pod.containers != workload.template.containers:
-            differing.add(workload.ref)
-    return {ref: asked[ref] for ref in differing}
-
-
 def _growth(cluster: Cluster, workloads: Sequence[WorkloadPlan]) -> Iterator[tuple[Ref, int]]:
     """The HPA's maximum, for each workload that is outside the plan or too new to have shown its peak."""
     seen = {planned.advice.workload.ref for planned in workloads if planned.measured >= PEAK_KNOWN_AFTER}
@@ -297,71 +249,3 @@ def _growth(cluster: Cluster, workloads: Sequence[WorkloadPlan]) -> Iterator[tup
             hpa = cluster.hpa_of(workload)
             if hpas := [hpa] if hpa else cluster.untargeted_hpas(workload.namespace):
                 yield workload.ref, max(hpa.max for hpa in hpas)
-
-
-def _fills(setups: Sequence[Setup], sizes: Sequence[Resources]) -> tuple[Floats, Floats]:
-    """The counts through the week, by setup; and the share of the nodes that they fill, by resource."""
-    counts = np.array([setup.hourly for setup in setups])
-    fills = np.zeros((2, *WEEK_SHAPE))
-    for fill, resource in zip(fills, RESOURCES, strict=True):
-        if room := sum(size.get(resource, 0) for size in sizes):
-            fill += np.tensordot([setup.pod.requests.get(resource, 0) / room for setup in setups], counts, 1)
-    return counts.astype(int), fills
-
-
-def _heaviest(setups: Sequence[Setup], sizes: Sequence[Resources]) -> list[tuple[float, Counts]]:
-    """For each hour of the day, the fill and the counts of the weekday that then fills the most nodes."""
-    counts, fills = _fills(setups, sizes)
-    fill = fills.max(axis=0)
-    return [
-        (float(fill[day, hour]), tuple(counts[:, day, hour].tolist()))
-        for hour, day in enumerate(fill.argmax(axis=0))
-    ]
-
-
-def _pools(cluster: Cluster, refs: Sequence[Ref]) -> list[list[int]]:
-    """The places of these workloads, grouped by the nodes that their pods may use."""
-    cluster = confined(cluster)
-    templates = {workload.ref: workload.template for workload in cluster.workloads}
-
-    @functools.cache
-    def usable(rules: SchedulingRules) -> tuple[bool, ...]:
-        return tuple(
-            rules.selects(node.facts) and not rules.untolerated(node.taints) for node in machines(cluster)
-        )
-
-    pools = defaultdict(list)
-    for place, ref in enumerate(refs):
-        pools[usable(SchedulingRules(templates[ref].rules.nodes, templates[ref].rules.tolerations))].append(
-            place
-        )
-    return list(pools.values())
-
-
-def _each_at_its_peak(
-    setups: Sequence[Setup], pools: Sequence[Sequence[int]], sizes: Sequence[Resources]
-) -> Counts:
-    """Choose counts that put each pool at its own peak.
-
-    A pool that is quiet at the cluster's peak still needs its nodes at its own, in CPU and in memory.
-    """
-    peak = np.array([setup.hourly.max() if _needs_more_than_room(setup.pod) else 0 for setup in setups], int)
-    for pool in map(list, pools):
-        counts, fills = _fills([setups[place] for place in pool], sizes)
-        for fill in fills:
-            peak[pool] = np.maximum(peak[pool], counts.reshape(len(pool), -1)[:, fill.argmax()])
-    return tuple(peak.tolist())
-
-
-def _needs_more_than_room(pod: PodSpec) -> bool:
-    """Whether its own peak may take more nodes than its pool's does, whatever its CPU and memory."""
-    rules, devices = pod.rules, pod.requests.keys() - {CPU, MEMORY, DISK}
-    return bool(devices or rules.anti_affinity or rules.host_ports or rules.max_per_node or not is_sized(pod))
-
-
-def _fewer(hours: Sequence[tuple[float, Counts]], present: int) -> list[Counts]:
-    """The counts to pack for each hour. In a large cluster, hours of like fill share the heaviest's."""
-    ranked = sorted(set(hours), reverse=True)
-    packings = max(3, PODS_TO_PACK // max(1, present, sum(ranked[0][1])))
-    width = math.ceil(len(ranked) / packings)
-    return [ranked[ranked.index(hour) // width * width][1] for hour in hours]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from foresail.clients.prometheus.client import MAX_SPAN, Client, InstantSample
-from foresail.clients.prometheus.labels import as_exported, exported_label
+from foresail.clients.prometheus.labels import as_exported
 from foresail.clients.prometheus.promql import Scope, duration, one_of
-from foresail.model.scheduling import HOSTNAME, ZONE, Labels
+from foresail.model.scheduling import HOSTNAME, ZONE, Labels, exported_label
 from foresail.model.units import HOUR, MINUTE
 
 _SPELLINGS = {

@@ -35,6 +35,7 @@ GROUPS = (*BUILT_IN_GROUPS, "argoproj.io", "apps.openshift.io")
 CUSTOM_KINDS = (
     ("keda.sh", "ScaledObject"),
     ("keda.k8s.io", "ScaledObject"),
+    ("karpenter.sh", "NodePool"),
     ("foresail.dev", "Autoscaler"),
     ("foresail.dev", "Unknown"),
 )
@@ -84,6 +85,7 @@ def cluster_from(objects: Iterable[Mapping[str, Any] | Field]) -> Cluster:
             name: namespace["metadata"]["labels"].labels()
             for name, namespace in _by_name(found["Namespace"]).items()
         },
+        node_pools=tuple(map(nodes.node_pool_from, found["NodePool"])),
         unknown=frozenset(_ASPECTS) - {"autoscalers"} if unmarked else _unknown(found["Unknown"]),
     )
     scaling = scaling_by_target(found["Autoscaler"])

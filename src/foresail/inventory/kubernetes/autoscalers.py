@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from foresail.files.fields import Field
-from foresail.inventory.kubernetes.metadata import controller_of, identity, label
+from foresail.inventory.kubernetes.metadata import controller_of, identity
 from foresail.model.cluster import FROM_POD, WORKLOAD_KINDS
 from foresail.model.errors import InputError
 from foresail.model.pods import CPU, MEMORY, Ref
 from foresail.model.policies import Hpa, HpaMetric
+from foresail.model.scheduling import label
 
 METRIC_TYPES = ("Resource", "ContainerResource", "Pods", "Object", "External")
 KEDA_PREFIX = "keda-hpa-"

@@ -1,7 +1,6 @@
 """Whether a webhook will add a container to a pod, going by the marks that ask for one."""
 
-from foresail.inventory.kubernetes.metadata import label
-from foresail.model.scheduling import Labels
+from foresail.model.scheduling import Labels, label
 
 SWITCHES = (
     *("linkerd.io/inject", "kuma.io/sidecar-injection", "dapr.io/enabled", "gke-gcsfuse/volumes"),

@@ -1,8 +1,5 @@
 """What a Kubernetes object's metadata says: its name, its controller and its labels."""
 
-from functools import cache
-
-from foresail.clients.prometheus.labels import exported_label
 from foresail.files.fields import Field
 from foresail.model.pods import Ref
 from foresail.model.scheduling import Labels
@@ -31,11 +28,3 @@ def controller_of(thing: Field) -> Ref | None:
 def marks_of(thing: Field) -> Labels:
     """Its labels and annotations together, for the conventions that accept either. A label wins."""
     return thing["metadata"]["annotations"].labels() | thing["metadata"]["labels"].labels()
-
-
-def label(labels: Labels, key: str) -> str:
-    """The label's value, also where kube-state-metrics has respelt its key."""
-    return labels.get(key) or labels.get(_exported(key), "")
-
-
-_exported = cache(exported_label)

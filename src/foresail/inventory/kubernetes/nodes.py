@@ -1,14 +1,15 @@
-"""Kubernetes nodes, and the volumes that tie pods to them."""
+"""Kubernetes nodes, Karpenter's pools of them, and the volumes that tie pods to them."""
 
 import re
 from collections.abc import Mapping
 
 from foresail.files.fields import Field
-from foresail.inventory.kubernetes.metadata import identity, label
-from foresail.inventory.kubernetes.scheduling import node_terms
+from foresail.inventory.kubernetes.metadata import identity
+from foresail.inventory.kubernetes.scheduling import node_terms, requirement_from
 from foresail.inventory.kubernetes.storage import ATTACHMENTS, attachment, class_of
 from foresail.model.cluster import Node, Volume
-from foresail.model.scheduling import EVERYTHING, ZONE, Labels, Requirement, Selector, Taint
+from foresail.model.node_pools import NodePool
+from foresail.model.scheduling import EVERYTHING, ZONE, Labels, Operator, Requirement, Selector, Taint, label
 
 CONDITION_TAINTS = {
     ("Ready", "False"): "not-ready",
@@ -30,6 +31,7 @@ SERVERLESS_LABELS = {
     "node.kubernetes.io/instance-type": ("eklet", "virtual-node"),
     "liqo.io/type": ("virtual-node",),
 }
+_INCLUSIVE: dict[str, tuple[Operator, int]] = {"Gte": ("Gt", -1), "Lte": ("Lt", 1)}
 _SERVERLESS_NAME = re.compile(r"fargate-ip-|virtual-(kubelet|node)|gk3-")
 """Series often lack a node's labels. GKE Autopilot's nodes are the ones that begin with gk3."""
 
@@ -60,7 +62,7 @@ def node_from(node: Field, csi_node: Field | None = None) -> Node:
         {new: labels[old] for old, new in TOPOLOGY_LABELS.items() if old in labels} | labels,
         tuple(dict.fromkeys(taints)),
         kept=next(iter(kept), ""),
-        instance_type=label(labels, "node.kubernetes.io/instance-type") or "",
+        instance_type=label(labels, "node.kubernetes.io/instance-type"),
         serverless=_is_serverless(name, labels, taints),
         provider_id=node["spec"]["providerID"].text(),
     )
@@ -73,6 +75,31 @@ def _is_serverless(name: str, labels: Labels, taints: list[Taint]) -> bool:
         or any(key.startswith(("virtual-kubelet.io/", "virtual-node.")) for key in marks)
         or bool(_SERVERLESS_NAME.match(name))
     )
+
+
+def node_pool_from(pool: Field) -> NodePool:
+    spec = pool["spec"]
+    requirements, disruption = list(spec["template"]["spec"]["requirements"]), spec["disruption"]
+    return NodePool(
+        pool["metadata"]["name"].needed().text(),
+        Selector(tuple(map(_pool_requirement, requirements))),
+        has_min_values=any(entry["minValues"].count() > 1 for entry in requirements),
+        consolidates=disruption["consolidationPolicy"].text() != "WhenEmpty"
+        and disruption["consolidateAfter"].text() != "Never",
+        static=bool(spec["replicas"]),
+        api_version=pool["apiVersion"].text(),
+    )
+
+
+def _pool_requirement(entry: Field) -> Requirement:
+    """Read a NodePool's requirement, which has two operators more than a pod's."""
+    if not (inclusive := _INCLUSIVE.get(entry["operator"].text())):
+        return requirement_from(entry)
+    operator, step = inclusive
+    bounds = tuple(str(value.parsed(int) + step) for value in entry["values"])
+    if len(bounds) != 1:
+        raise entry["values"].error("it compares with one whole number. Give exactly one.")
+    return Requirement(entry["key"].needed().text(), operator, bounds)
 
 
 def volume_from(claim: Field, volumes: Mapping[str, Field], classes: Mapping[str, Field]) -> Volume:

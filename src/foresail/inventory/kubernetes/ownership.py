@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from foresail.files.fields import Field
-from foresail.inventory.kubernetes.metadata import controller_of, label, marks_of
+from foresail.inventory.kubernetes.metadata import controller_of, marks_of
 from foresail.model.cluster import CLOUD, WORKLOAD_KINDS, Node, Workload
 from foresail.model.pods import Owner
+from foresail.model.scheduling import label
 
 
 class Cloud(NamedTuple):

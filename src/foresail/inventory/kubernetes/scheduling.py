@@ -76,10 +76,10 @@ def toleration(entry: Field) -> Toleration:
 
 
 def _expressions(expressions: Field) -> Selector:
-    return Selector(tuple(map(_requirement, expressions)))
+    return Selector(tuple(map(requirement_from, expressions)))
 
 
-def _requirement(expression: Field) -> Requirement:
+def requirement_from(expression: Field) -> Requirement:
     operator, values = expression["operator"].needed().choice(*OPERATORS), expression["values"]
     if operator in ("Gt", "Lt") and len([value.parsed(int) for value in values]) != 1:
         raise values.error(f"{operator} compares with one whole number. Give exactly one.")

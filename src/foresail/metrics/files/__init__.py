@@ -27,6 +27,7 @@ from foresail.metrics.source import MissingColumnError, Source, Stream, only
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError
 from foresail.model.history import Floats, Histories, History
+from foresail.model.node_pools import PastNode
 from foresail.model.pods import Ref
 from foresail.model.scheduling import Labels
 from foresail.model.units import DAY
@@ -75,6 +76,10 @@ class HistoryFile(Source):
     @property
     def node_prices(self) -> Mapping[str, float]:
         return self._exported.node_prices if self._exported else {}
+
+    @property
+    def past_nodes(self) -> Sequence[PastNode]:
+        return list(map(PastNode._make, self._exported.past_nodes)) if self._exported else ()
 
     @cached_property
     def cluster(self) -> Cluster | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import polars as pl
 
 from foresail.files.tables import InputTable, frame_table, is_parquet, reading
 from foresail.metrics.files.columns import KEYS, LABELS
-from foresail.metrics.source import MissingColumnError
+from foresail.metrics.source import MissingColumnError, Source
 from foresail.model.errors import InputError
 from foresail.model.history import History
 from foresail.model.pods import Ref
@@ -34,14 +35,15 @@ class Exported:
     objects: list[Any]
     """The cluster, as Kubernetes objects."""
     node_prices: dict[str, float] = field(default_factory=dict)
-    """OpenCost's. It is written only if there are any, so that earlier versions open the rest."""
+    """OpenCost's."""
+    past_nodes: list[Any] = field(default_factory=list)
+    """The fields of each `PastNode`."""
 
     def found_for(self, history: History) -> dict[str, Any]:
         return self.found.get(_with_kind(history.ref)) or self.found.get(history.name, {})
 
     def metadata(self) -> dict[str, str]:
-        fields = {key: value for key, value in asdict(self).items() if value or key != "node_prices"}
-        return {_METADATA: json.dumps({"version": VERSION, **fields}, separators=(",", ":"))}
+        return {_METADATA: json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"))}
 
 
 def read_exported(path: Path) -> Exported | None:
@@ -91,7 +93,9 @@ class ExportWriter:
         if self.rows - self._rows_written >= _ROWS_A_PART:
             self._flush()
 
-    def finish(self, notes: list[str], objects: list[Any], node_prices: dict[str, float]) -> Path:
+    def finish(self, source: Source, notes: Iterable[str]) -> Path:
+        """Join the histories, with what the source knows of the cluster."""
+        known = list(source.objects), dict(source.node_prices), list(source.past_nodes)
         self._flush()
         columns = {scope: list(names) for scope, names in self._columns.items()}
         namesakes = Counter(map(str, self.found))
@@ -107,7 +111,9 @@ class ExportWriter:
         rows.sink_parquet(
             path,
             compression_level=1,
-            metadata=Exported(notes, columns, found, objects, node_prices).metadata(),
+            metadata=Exported(
+                list(dict.fromkeys([*notes, *source.notes])), columns, found, *known
+            ).metadata(),
         )
         return path
 

@@ -25,12 +25,14 @@ from foresail.metrics.prometheus.discovery import ONLY_TOTALS, Discovery
 from foresail.metrics.prometheus.gathering import LATENCY, LOAD, NOT_SCALED, Gathering
 from foresail.metrics.prometheus.histories import OF_CONTAINERS, Measurements
 from foresail.metrics.prometheus.opencost import read_node_prices
+from foresail.metrics.prometheus.past_nodes import read_past_nodes
 from foresail.metrics.prometheus.survey import CPU, survey, why_unmeasured
 from foresail.metrics.selection import EVERY_WORKLOAD, Selection
 from foresail.metrics.source import MissingColumnError, Source, Stream, only
 from foresail.model.cluster import BATCH_KINDS, Cluster
 from foresail.model.errors import InputError
 from foresail.model.history import Histories, History
+from foresail.model.node_pools import PastNode
 from foresail.model.pods import Ref
 from foresail.model.units import DAY, HOUR, MINUTE, format_duration
 
@@ -116,6 +118,21 @@ class Prometheus(Source):
         except PrometheusError as error:
             self._remarks["prices"] = f"OpenCost's prices were not read: {error}"
             return {}
+
+    @functools.cached_property
+    def past_nodes(self) -> Sequence[PastNode]:
+        try:
+            known = self.cluster and self.cluster.nodes
+            return (
+                read_past_nodes(self.client, self._scope, self._start / 1000, self._end / 1000)
+                if known
+                else ()
+            )
+        except PrometheusError as error:
+            self._remarks["nodes"] = (
+                f"The nodes that ran were not read, so the present ones stand in: {error}"
+            )
+            return ()
 
     def read(self, required: Sequence[str], optional: Sequence[str] = (), *, pods: bool = False) -> Histories:
         offered = (*_COLUMNS, *(OF_CONTAINERS if pods else ()), *(["latency"] if self.latency_query else []))

@@ -27,7 +27,7 @@ def consolidate(
     extra: Sequence[Node] = (),
     improved: Callable[[Plan], None] | None = None,
 ) -> Plan:
-    """The plan that empties the most nodes and, among those, makes the fewest moves. It is validated.
+    """The plan whose nodes cost least and, among those, makes the fewest moves. It is validated.
 
     Pods that wait for a node get one first, a new one of the `extra` types if need be. Without `time_left`
     there is one try. `downtime` lets a workload's only replica stop before its replacement is ready.
@@ -52,7 +52,8 @@ def consolidate(
         # A node that must be deleted before its last pods can start again cannot be kept.
         idle = {drain.node for drain in best.drains if all(move.how != "wait" for move in drain.moves)}
         standby, exposed = standbys(best, NodeOfferings(search.cluster), spare, idle)
-        best = replace(best, standby=standby, exposed=exposed, bound=best.bound + min(spare, len(standby)))
+        bound = best.bound + min(spare, len(standby)) * min(node.cost for node in best.nodes)
+        best = replace(best, standby=standby, exposed=exposed, bound=bound)
     validate(best, cluster, Counter(pod.id for pod in pending), downtime=downtime)
     return best
 
@@ -83,7 +84,7 @@ class _Consolidation:
         staying = [
             node.name for node in plan.nodes if node.name not in started and drainer.blocked_reason(node.name)
         ]
-        bound = max(Totals(placer).fewest(staying), anti_affinity_bound(placer))
+        bound = Totals(placer).least_cost(staying, anti_affinity_bound(placer))
         drains, stays = empty_nodes(drainer, strategy, time_left)
         plan = replace(plan, drains=tuple(drains), stays=stays, bound=bound)
         final = {pod_id: binding.node for pod_id, binding in placer.bindings.items()}

@@ -1,4 +1,4 @@
-"""How few of a cluster's nodes could possibly hold its pods, and which would then go."""
+"""The least that a cluster's nodes could cost and still hold its pods, and which would then go."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -53,13 +53,23 @@ class Totals:
             free = np.fmax(table.capacity[slot] - table.used[slot], 0)
             self.room[slot] = load[slot] + np.fmin(free, welcome[node.taints])
 
-    def fewest(self, staying: Collection[str]) -> int:
-        forced = np.zeros(len(self.room), bool)
+    def least_cost(self, staying: Collection[str], fewest: int = 0) -> float:
+        """Bound the cost of any nodes that hold the pods, given these among them and at least so many."""
+        nodes, forced = self.table.nodes, np.zeros(len(self.room), bool)
         forced[[self.table.slots[name] for name in staying]] = True
-        lacking = self.demand - self.room[forced].sum(0)
-        gained = np.cumsum(-np.sort(-self.room[~forced], axis=0), axis=0)
-        more = np.where(lacking > 0, (gained < lacking).sum(0) + 1, 0).max()
-        return min(len(self.table.nodes), len(staying) + int(more))
+        prices = np.array([nodes[slot].cost if slot in nodes else 0 for slot in range(len(self.room))])
+        free = ~forced & (prices > 0)
+        lacking, room = self.demand - self.room[forced].sum(0), self.room[free]
+        gained = np.cumsum(-np.sort(-room, axis=0), axis=0)
+        more = max(np.where(lacking > 0, (gained < lacking).sum(0) + 1, 0).max(), fewest - len(staying))
+        bounds = [np.sort(prices[free])[:more].sum()]
+        # Each resource alone is bought at its best prices, with a part of the last node.
+        for amounts, wanted in zip(room.T, lacking, strict=True):
+            order = np.argsort(-amounts / prices[free])[: np.count_nonzero(amounts)]
+            bounds.append(
+                np.interp(wanted, [0, *amounts[order].cumsum()], [0, *prices[free][order].cumsum()])
+            )
+        return float(prices[forced].sum() + max(bounds))
 
     def dispensable(self, order: Iterable[str]) -> list[str]:
         """The nodes that totals alone would let go, taken in this order."""

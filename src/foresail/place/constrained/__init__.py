@@ -149,9 +149,8 @@ class _Repacking:
             urgent |= best.failed
             best = min(best, self._settle(nodes, {}, urgent=urgent), key=lambda layout: layout.rank)
         placer = self._filled(best.plan, nodes)
-        self.bound = max(
-            Totals(placer).fewest([node.name for node in nodes if node.kept]), anti_affinity_bound(placer)
-        )
+        kept = [node.name for node in nodes if node.kept]
+        self.bound = Totals(placer).least_cost(kept, anti_affinity_bound(placer))
         return self._better(None, best)
 
     def _on_types(self, time_left: TimeLeft | None) -> _Layout:

@@ -33,7 +33,7 @@ def relaxed(groups: Sequence[Group], offerings: NodeOfferings) -> Problem:
     most = np.array([group.first.spec.rules.max_per_node or len(group.pods) for group in groups])
     rivals: defaultdict[object, list[int]] = defaultdict(list)
     for index, group in enumerate(groups):
-        for claim in _exclusive(group, offerings):
+        for claim in exclusive(group, offerings):
             rivals[claim].append(index)
             most[index] = 1
     shared = sorted(
@@ -71,7 +71,7 @@ def draft(
     return nodes, hints
 
 
-def _exclusive(group: Group, offerings: NodeOfferings) -> set[object]:
+def exclusive(group: Group, offerings: NodeOfferings) -> set[object]:
     """What only one pod on a node can have."""
     rules, topology = group.first.spec.rules, offerings.probe.topology
 

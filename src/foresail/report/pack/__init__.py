@@ -57,7 +57,9 @@ def _figures(result: PackResult) -> Iterator[Figure]:
     )
     yield Figure("Nodes" if own else "Servers", f"{result.count:,}", ", ".join(remarks), "good")
     if result.priced:
-        yield Figure("Cost", _amount(plan.cost), "in the unit of the prices")
+        yield Figure(
+            "Cost", _amount(plan.cost), "an hour, at list prices" if own else "in the unit of the prices"
+        )
     took = format_duration(result.seconds)
     verdict = (
         f"gap 0%: proved optimal in {took}"

@@ -1,12 +1,14 @@
 """Changes to workloads, as a folder for a pull request that each review adds to."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import yaml
 
+from foresail.core.plan.nodes import NodePlan
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError, suggest
 from foresail.model.pods import Ref
@@ -16,6 +18,7 @@ from foresail.report.patches.carry import OVERRULED, carried, unseen
 from foresail.report.patches.helm import Helm
 from foresail.report.patches.kustomize import TRANSFORMER, Kustomize
 from foresail.report.patches.layout import AUTOSCALERS, PatchLayout
+from foresail.report.patches.node_types import type_files
 from foresail.report.patches.objects import HPA
 from foresail.report.patches.patch import NO_CLUSTER, Patch
 from foresail.report.patches.stack import Stack
@@ -46,9 +49,9 @@ def choose_form(name: str | None, platform: str) -> Form:
     return form or ("stack" if platform == "swarm" else "kustomize")
 
 
-def read_folder(folder: Path) -> dict[str, str]:
-    """The text of each file there that foresail wrote."""
-    paths = (path for part in ("", AUTOSCALERS, TRANSFORMER) for path in sorted(folder.glob(f"{part}*.yaml")))
+def read_folder(folder: Path, parts: Sequence[str] = ("", AUTOSCALERS, TRANSFORMER)) -> dict[str, str]:
+    """The text of each file that foresail wrote in these subfolders."""
+    paths = (path for part in parts for path in sorted(folder.glob(f"{part}*.yaml")))
     try:
         texts = {path: path.read_text("utf-8", errors="replace") for path in paths if path.is_file()}
     except OSError as error:
@@ -80,20 +83,11 @@ def revise(
     earlier: Mapping[str, str], patches: Sequence[Patch], form: Form, cluster: Cluster = NO_CLUSTER
 ) -> PatchFolder:
     """The earlier files with these patches added."""
-    parsed = {name: _parse(name, text) for name, text in earlier.items()}
-    try:
+    with _parsed(earlier) as parsed:
         layout = FORMS[form](parsed)
         held = [_add(layout, patch) for patch in patches]
         layout.finish({*_seen(patches, cluster)})
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        if not earlier:
-            raise
-        raise InputError(
-            "A file in the patch folder no longer has the shape that foresail gave it. Undo the edit."
-        ) from error
-    files = {
-        name: earlier[name] if file is parsed.get(name) else file.text for name, file in layout.files.items()
-    }
+    files = _texts(layout.files, parsed, earlier)
     if layout.overruled:
         layout.notes.append(
             f"{some(layout.overruled)}: the earlier patch is not what runs, by the manifests. "
@@ -101,6 +95,33 @@ def revise(
             "If it was merged, give --cluster the manifests with the patches in them."
         )
     return PatchFolder(files, held, layout.notes)
+
+
+def revise_types(earlier: Mapping[str, str], nodes: NodePlan, cluster: Cluster) -> dict[str, str]:
+    """The earlier files of instance types, with this plan's advice."""
+    with _parsed(earlier) as parsed:
+        return _texts(type_files(nodes, cluster, parsed), parsed, earlier)
+
+
+@contextmanager
+def _parsed(earlier: Mapping[str, str]) -> Iterator[dict[str, YamlFile]]:
+    """Parse the earlier files, and blame an edit for any failure to make sense of them."""
+    parsed = {name: _parse(name, text) for name, text in earlier.items()}
+    try:
+        yield parsed
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        if not earlier:
+            raise
+        raise InputError(
+            "A file in the patch folder no longer has the shape that foresail gave it. Undo the edit."
+        ) from error
+
+
+def _texts(
+    files: Mapping[str, YamlFile], parsed: Mapping[str, YamlFile], earlier: Mapping[str, str]
+) -> dict[str, str]:
+    """Write each file as text. One that did not change keeps its own."""
+    return {name: earlier[name] if file is parsed.get(name) else file.text for name, file in files.items()}
 
 
 def _parse(name: str, text: str) -> YamlFile:

@@ -11,6 +11,8 @@ from foresail.report.patches.yaml_files import YamlFile, file_name, metadata
 
 AUTOSCALERS = "autoscalers/"
 """Apart from the sizes, which must apply before the controller and its CRD are installed."""
+NODES = "nodes/"
+"""Apart too, since it replaces nodes and is often kept in another repository."""
 INDEX = "kustomization.yaml"
 FIRST_STAGE = "observe"
 

@@ -17,6 +17,7 @@ from foresail.report import charts
 from foresail.report.document import Block, Cell, Chart, Detail, Document, Figure, Figures, Note, Table, Tone
 from foresail.report.plan.costs import cost_tables, money
 from foresail.report.plan.data import action, likely, notes, sizes_of
+from foresail.report.plan.node_types import type_blocks
 from foresail.report.plan.nodes import node_blocks, node_figures, staying_blocks
 from foresail.report.rightsize.detail import Traces, detail
 from foresail.report.rightsize.swarm import for_platform
@@ -37,6 +38,7 @@ def document(
         Figures(list(_figures(plan))),
         *node_blocks(plan.nodes),
         *cost_tables(plan.nodes),
+        *type_blocks(plan.nodes),
         _replicas_by_hour(plan),
         _actions(plan),
     ]

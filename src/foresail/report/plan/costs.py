@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from foresail.core.plan.costs import NodeBill
 from foresail.core.plan.nodes import NodePlan
 from foresail.model.wording import some
 from foresail.report.document import Cell, Note, Table
@@ -14,6 +15,10 @@ def money(amount: float) -> Cell:
     return Cell(f"{round(amount):,}", amount)
 
 
+def count(bill: NodeBill) -> str:
+    return f"{round(bill.nodes, 1):,g}"
+
+
 def cost_tables(nodes: NodePlan | None) -> Iterator[Table]:
     if not nodes:
         return
@@ -21,7 +26,7 @@ def cost_tables(nodes: NodePlan | None) -> Iterator[Table]:
     pools = [
         [
             Cell(pool.name),
-            Cell(f"{pool.present.nodes:,} → {pool.planned.nodes:,}", pool.planned.nodes),
+            Cell(f"{count(pool.present)} → {count(pool.planned)}", pool.planned.nodes),
             *_change(pool.present.monthly_cost, pool.planned.monthly_cost),
             Cell(_SOURCES[pool.price_source] + " (estimate)" * bool(pool.price_doubts)),
         ]
@@ -48,6 +53,17 @@ def price_notes(nodes: NodePlan) -> Iterator[Note]:
             doubted[doubt].append(f"'{pool.name}'")
     for doubt, names in doubted.items():
         yield Note(f"The price of the nodes in {some(names)} is an estimate, since {doubt}.")
+    for measured, basis in (
+        (True, "the mean of the nodes that ran"),
+        (False, "the nodes that are there now"),
+    ):
+        if names := [
+            f"'{pool.name}'" for pool in nodes.pools if pool.autoscaler and pool.measured == measured
+        ]:
+            yield Note(
+                f"A node autoscaler runs {some(names)}. Today's bill there is {basis}, "
+                "and the repacking that it does already is no saving."
+            )
     if names := [f"'{pool.name}'" for pool in nodes.pools if not pool.named and pool.present.nodes]:
         yield Note(
             f"No label names the pool of the nodes in {some(names)}, so alike nodes count as one pool."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from foresail.commands.plan import ClusterPlan
 from foresail.commands.rightsize import WorkloadSizes
 from foresail.core.plan.costs import NamespaceCost, NodeBill, PoolCost
+from foresail.core.plan.node_types.advice import TypeAdvice
 from foresail.core.plan.nodes import UnknownPlacement
 from foresail.core.plan.setup import Setup
 from foresail.core.plan.workload import NO_CAPACITY, Autoscaling, WorkloadPlan
@@ -97,6 +98,8 @@ class NodePlanResult(ResultModel):
     estimate: bool
     monthly_saving: float
     pools: list[PoolCost]
+    retyped: NodeBill
+    types: list[TypeAdvice]
 
 
 class PlanResult(ResultModel):

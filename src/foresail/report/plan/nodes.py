@@ -7,7 +7,8 @@ from foresail.core.plan.nodes import NodePlan
 from foresail.model.wording import counted, some
 from foresail.report import charts
 from foresail.report.document import Block, Cell, Chart, Figure, Note, Table, Tone
-from foresail.report.plan.costs import money, price_notes
+from foresail.report.plan.costs import count, money, price_notes
+from foresail.report.plan.node_types import type_notes
 
 _HOURS = list(range(24))
 
@@ -17,12 +18,16 @@ def node_figures(nodes: NodePlan) -> Iterator[Figure]:
     mark = " (estimate)" * nodes.estimate
     remark = f"{nodes.following.nodes:.1f} on average with a node autoscaler"
     remark += " and the controller" * bool(nodes.rescaled)
-    yield Figure(f"Nodes{mark}", f"{nodes.today.nodes:,} → {nodes.planned.nodes:,}", remark, tone)
+    if all(pool.autoscaler for pool in nodes.pools):
+        remark = "on average"
+    yield Figure(f"Nodes{mark}", f"{count(nodes.today)} → {count(nodes.planned)}", remark, tone)
     sources = {pool.price_source for pool in nodes.pools}
     unit = "$" * (sources != {"user"})
     rough = " and ".join(source for source in ("list", "assumed") if source in sources)
     basis = f", at {rough} prices" * bool(rough)
     remark = f"of {unit}{nodes.today.monthly_cost:,.0f}{basis}"
+    if more := nodes.planned.monthly_cost - nodes.retyped.monthly_cost:
+        remark += f"; {unit}{more:,.0f} more with other instance types"
     label = "Saved a month" if nodes.saving >= 0 else "Added a month"
     yield Figure(label + mark, f"{unit}{abs(nodes.saving):,.0f}", remark, tone)
 
@@ -57,6 +62,7 @@ def node_notes(nodes: NodePlan) -> Iterator[Note]:
         yield Note(
             "The nodes are servers of one type, not your own. --server sets it; --cluster gives yours."
         )
+    yield from type_notes(nodes)
     yield from price_notes(nodes)
     loss = f", after each pool of several has lost {counted(nodes.spare, 'node')} (--spare)" * bool(
         nodes.spare
@@ -71,18 +77,19 @@ def node_blocks(nodes: NodePlan | None) -> Iterator[Block]:
         "today": nodes.today,
         "today's requests, packed well": nodes.repacked,
         "the plan, at its peak": nodes.planned,
+        "the plan, on the recommended instance types": (retyped := nodes.retyped),
         "the plan, with the controller and changes by hand": nodes.scaled,
         "the plan, with nodes following the day": nodes.following,
     }
     rows = [
         [
             Cell(name),
-            Cell(f"{round(fleet.nodes, 1):,g}", fleet.nodes),
+            Cell(count(fleet), fleet.nodes),
             money(fleet.monthly_cost),
             money(nodes.today.monthly_cost - fleet.monthly_cost),
         ]
         for name, fleet in stages.items()
-        if fleet is not nodes.scaled or fleet != nodes.planned
+        if fleet != nodes.planned or (fleet is not nodes.scaled and fleet is not retyped)
     ]
     title = "Nodes" + " (estimate)" * nodes.estimate
     yield Table(title, ["stage", "nodes", "cost a month", "saved against today"], rows)
@@ -96,7 +103,7 @@ def node_blocks(nodes: NodePlan | None) -> Iterator[Block]:
 def staying_blocks(nodes: NodePlan | None) -> Iterator[Block]:
     if nodes and nodes.removable:
         yield Note(f"Once the patch has rolled out, drain and remove {', '.join(nodes.removable)}.", "good")
-    if nodes and (more := int(nodes.planned.nodes - nodes.scaled.nodes)) > 0:
+    if nodes and (more := int(nodes.planned.nodes - nodes.scaled.nodes + 1e-9)) > 0:
         step = (
             f"foresail scales {some(nodes.rescaled)}" if nodes.rescaled else "the other sizes are set by hand"
         )

@@ -1,0 +1,93 @@
+"""The instance types for a pool that Karpenter or the Cluster Autoscaler runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foresail.core.plan.autoscaled import AutoscaledPool, bill_factor
+from foresail.core.plan.node_types.advice import NodeGroupSize, Retyping, check_pods, group_types, must_fit
+from foresail.model.history import Floats
+from foresail.model.pods import Ref
+from foresail.model.resources import RESOURCES
+from foresail.model.scheduling import Requirement
+from foresail.nodes.catalogue import CHOICES, Catalogue
+from foresail.nodes.instance_types import InstanceType
+from foresail.nodes.pools import hourly_cost
+from foresail.place.needs import resized
+from foresail.place.pools.demand import demand_of
+from foresail.place.pools.node_group import rounded
+from foresail.place.pools.node_pool import cheapest_types
+from foresail.place.pools.simulator import PoolSimulator
+
+_LOOSER = 1.25
+"""A maximum leaves this much more than the simulation packs into, since a real group is rarely as tight."""
+
+
+def retype_node_pool(
+    scaled: AutoscaledPool, catalogue: Catalogue, requirements: Sequence[Requirement]
+) -> Retyping | None:
+    """Find the types, among those that meet the requirements, with which Karpenter would pay least."""
+    candidates = catalogue.shortlist(catalogue.allowed(catalogue.replacements, requirements), CHOICES)
+    simulator = _simulator(scaled, catalogue, candidates)
+    types = cheapest_types(simulator, catalogue, candidates)
+    return _retyping(scaled, simulator, types) if types else None
+
+
+def retype_group(scaled: AutoscaledPool, catalogue: Catalogue) -> Retyping | None:
+    """Find the one type with which an autoscaled node group would cost least, its spare nodes counted."""
+    candidates = catalogue.shortlist(catalogue.replacements, 1)
+    simulator = _simulator(scaled, catalogue, candidates)
+
+    def cost(instance: InstanceType) -> float:
+        return simulator.cost(simulator.offers_of([instance]), quick=True) + scaled.spare * catalogue.price(
+            instance
+        )
+
+    best = min(group_types(catalogue, simulator, candidates), key=cost, default=None)
+    if not best or [best] == list(catalogue.running):
+        return None
+    return _retyping(scaled, simulator, [best])._replace(group=_size(scaled, catalogue, best))
+
+
+def _simulator(
+    scaled: AutoscaledPool, catalogue: Catalogue, candidates: Sequence[InstanceType]
+) -> PoolSimulator:
+    todays = must_fit(scaled.simulators[scaled.stages.today].demand.pods, catalogue)
+    offers = catalogue.nodes(list(dict.fromkeys([*candidates, *catalogue.running])))
+    check_pods(simulator := scaled.simulator(scaled.stages.merged, offers, todays))
+    return simulator
+
+
+def _retyping(scaled: AutoscaledPool, simulator: PoolSimulator, types: Sequence[InstanceType]) -> Retyping:
+    merged, running = scaled.stages.merged, simulator.run(simulator.offers_of(types)).mean(axis=0)
+    billed, cost = scaled.billed(merged), float(running @ simulator.prices)
+    after = (bill := hourly_cost(billed)) * bill_factor(bill, scaled.cost(merged), cost)
+    # Where the real autoscaler did better than its simulation, there is that much less to gain.
+    saving = bill - (max(after, cost) if scaled.pool.measured else after)
+    nodes = float(running.sum()) * (bill - saving) / cost if cost else 0.0
+    mix = {one: count for one in types if (count := float(running[simulator.offers_of([one])].sum()))}
+    return Retyping(types, mix, saving if mix else 0, sum(share for _, share in billed) - nodes, simulator)
+
+
+def _size(scaled: AutoscaledPool, catalogue: Catalogue, instance: InstanceType) -> NodeGroupSize:
+    """Size a group for the week's peak, and its maximum for every HPA's maximum and today's capacity."""
+    merged, pool = scaled.stages.merged, scaled.pool
+    cluster, highest = resized(scaled.cluster, merged.requests), merged.through_the_week(highest=True)
+    most: dict[Ref, Floats] = {ref: np.array([counts.max()]) for ref, counts in highest.items()}
+    for workload in cluster.workloads:
+        if hpa := cluster.hpa_of(workload):
+            most[workload.ref] = np.maximum(most.get(workload.ref, np.zeros(1)), hpa.max)
+    peak, ceiling = (
+        PoolSimulator(
+            cluster, demand_of(cluster, pool.name, scaled.homes, counts), catalogue.nodes([instance])
+        )
+        .run()
+        .sum(axis=1)
+        .max()
+        for counts in (highest, most)
+    )
+    room = catalogue.allocatable(instance)
+    todays = max(sum(node.allocatable.get(key, 0) for node in pool.nodes) / room[key] for key in RESOURCES)
+    minimum = pool.minimum(scaled.spare)
+    counts = max(peak, minimum), minimum, max(_LOOSER * ceiling + scaled.spare, todays, minimum)
+    return NodeGroupSize(*(rounded(catalogue, count) for count in counts))
