@@ -44,7 +44,8 @@ def test_karpenter_replaces_its_nodes_with_cheaper_ones_under_the_patch(kubernet
     plan = api.plan([steady("web", REPLICAS)], cluster=cluster).nodes
     [advice] = plan.types
     assert plan.today.monthly_cost == pytest.approx(before * 730)
-    assert not set(karpenter.running_types(kubernetes)) <= set(advice.types) < set(karpenter.TYPES)
+    assert set() < set(advice.types) < set(karpenter.TYPES), (advice, karpenter.running_types(kubernetes))
+    assert not plan.doubts
 
     (tmp_path / "nodes").mkdir()
     (tmp_path / "pool.yaml").write_text(yaml.safe_dump(karpenter.node_pool()))

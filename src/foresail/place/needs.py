@@ -95,7 +95,8 @@ def nodes_needed(
 
 def on_all_nodes(cluster: Cluster, reserve: Reserve) -> NodesNeeded:
     """Start the waiting pods and try the reserve, with no node added or emptied. The plan is validated."""
-    waiting, placer = [pod for pod in cluster.pods if not pod.node], Placer(cluster)
+    # Evenly filled nodes keep their resources in proportion, so little of either is stranded.
+    waiting, placer = [pod for pod in cluster.pods if not pod.node], Placer(cluster, "least-requested")
     starter = Starter(placer)
     starter.start(hardest_first(grouped(waiting, cluster), placer))
     running = tuple(pod for pod in cluster.pods if pod.node)

@@ -9,6 +9,8 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from foresail.model.cluster import Cluster, Node
+from foresail.model.pods import total
+from foresail.model.resources import RESOURCES
 from foresail.model.scheduling import ZONE
 from foresail.nodes.catalogue import Catalogue
 from foresail.nodes.instance_types import InstanceType
@@ -22,6 +24,8 @@ from foresail.place.unknowns import POOL
 
 PODS_TO_TRY = 20_000
 """Over all tries for one pool."""
+_LAST_TRIES = 4
+"""These stay with one type and add nodes faster, so that the search ends with an answer."""
 
 
 class NodeGroup(NamedTuple):
@@ -57,21 +61,23 @@ def cheapest_group(
         count = rounded(catalogue, max(needed, catalogue.pool.minimum(spare)))
         queue.append((count * catalogue.price(candidate), place, count))
     heapq.heapify(queue)
-    tries = min(40, max(4, PODS_TO_TRY // max(1, len(need.after.pods))))
-    # With few tries, a near miss is better mended at once than left for the next type's.
-    for attempt in range(tries):
+    tries = min(40, max(_LAST_TRIES, PODS_TO_TRY // max(1, len(need.after.pods))))
+    for left in reversed(range(tries)):
         if not queue or queue[0][0] >= ceiling:
             break
         _, place, count = heapq.heappop(queue)
-        count = rounded(catalogue, count * (1.1 if attempt == tries - 1 else 1))
-        tried = on_all_nodes(_replaced(need.after, catalogue, candidates[place], count), reserve)
-        price = catalogue.price(candidates[place])
-        if not (
-            tried.unplaced or tried.short.keys() - need.short.keys() or catalogue.pool.name in tried.short
-        ):
-            return NodeGroup(candidates[place], count, tried) if count * price < ceiling else None
-        count = rounded(catalogue, count * 1.02)
-        heapq.heappush(queue, (count * price, place, count))
+        tried = on_all_nodes(_replaced(need.after, catalogue, candidate := candidates[place], count), reserve)
+        if not (tried.unplaced or tried.short.keys() - (need.short.keys() - {catalogue.pool.name})):
+            return NodeGroup(candidate, count, tried)
+        room, lacking = (
+            catalogue.allocatable(candidate),
+            total(entry.pod.requests for entry in tried.unplaced),
+        )
+        more = max(1, *(lacking.get(key, 0) / room[key] for key in RESOURCES))
+        if left < _LAST_TRIES:
+            queue, more = [], more + count * 0.01 * (_LAST_TRIES - left)
+        count = rounded(catalogue, count + more)
+        heapq.heappush(queue, (count * catalogue.price(candidate), place, count))
     return None
 
 

@@ -46,12 +46,19 @@ def cheapest_types(
         for place, own in enumerate(sizes):
             yield from ((*limits[:place], size, *limits[place + 1 :]) for size in own)
 
+    def mostly(main: int) -> Limits:
+        """Allow all of one ratio, and of the others only the smallest types that make it safe."""
+        for cap in sorted({size for own in sizes for size in own}):
+            limits = tuple(own[-1] if place == main else min(cap, own[-1]) for place, own in enumerate(sizes))
+            if cost(limits) < math.inf:
+                break
+        return limits
+
     if not candidates:
         return []
     # The search starts from one ratio, since the real scheduler mixes shapes worse than the simulated one.
     widest = tuple(own[-1] for own in sizes)
-    alone = (tuple(size * (place == only) for place, size in enumerate(widest)) for only in range(len(sizes)))
-    best = min(alone, key=cost)
+    best = min(map(mostly, range(len(sizes))), key=cost)
     while cost(better := min((widest, *neighbours(best)), key=cost)) < cost(best) * (1 - NOISE):
         best = better
     return within(best) if cost(best) < math.inf else []
