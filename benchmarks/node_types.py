@@ -175,7 +175,7 @@ def speed(pods=5000):
         for label in ("karpenter.sh/nodepool", "pool"):
             labels = {label: "default", karpenter.TYPE: name, "topology.kubernetes.io/region": region}
             objects = filled_pool(apps, labels, list_price(name, region, spot=False).instance)
-            pool = k.thing("NodePool", "default", apiVersion="karpenter.sh/v1", spec={})
+            pool = pools.node_pool(name="default")
             nodes, seconds = planned(apps, objects + [pool] * (label != "pool"))
             [advice] = nodes.types
             count = sum(thing["kind"] == "Pod" for thing in objects)

@@ -26,7 +26,8 @@ def pool(instance_type, count, *, name="general", label=GROUP, zones="abc", labe
     ]
 
 
-def node_pool(*requirements, name="general", **spec):
+def node_pool(*requirements, name="general", capacity=("on-demand",), **spec):
+    requirements += (("karpenter.sh/capacity-type", "In", list(capacity)),) * bool(capacity)
     entries = [
         dict(zip(("key", "operator", "values", "minValues"), one, strict=False)) for one in requirements
     ]

@@ -135,7 +135,7 @@ def test_two_kinds_of_one_name_are_changed_apart():
     [
         ({"cloud.google.com/gke-nodepool": "main"}, (), "main"),
         ({"eks_amazonaws_com_nodegroup": "main"}, (), "main"),
-        ({"label_karpenter_sh_nodepool": "main"}, (), "main"),
+        ({"karpenter_sh_nodepool": "main"}, (), "main"),
         ({"node.kubernetes.io/instance-type": "m6i.large"}, (Taint("a", "b"),), "m6i.large, a=b:NoSchedule"),
         ({}, (Taint("node.kubernetes.io/unschedulable"),), "4 cores, 16 GiB"),
     ],

@@ -24,6 +24,9 @@ CLOUD = "cloud"
 """The kind of the `Owner` of a managed add-on. Its name is the provider's, such as EKS."""
 Aspect = Literal["node selectors", "tolerations", "affinity", "volumes", "budgets", "quotas", "autoscalers"]
 """A part of a cluster's description that a source may be unable to show."""
+_PASSING_TAINT = re.compile(
+    r"node(\.cloudprovider)?\.kubernetes\.io/|karpenter\.sh/(disrupt|unregistered)|\w+ClusterAutoscaler$|.*/agent-not-ready$"
+)
 _INJECTED = re.compile(
     r"(istio|linkerd|kuma)-(proxy|sidecar|init|validation|network-validator)|vault-agent(-init)?|daprd"
     r"|consul-(dataplane|connect-inject-init)|opentelemetry-auto-instrumentation.*|gke-gcsfuse-sidecar"
@@ -62,8 +65,8 @@ class Node:
 
     @property
     def lasting_taints(self) -> tuple[Taint, ...]:
-        """Return its taints, without those that pass, such as a cordon."""
-        return tuple(taint for taint in self.taints if not taint.key.startswith("node.kubernetes.io/"))
+        """Return its taints, without those that pass, such as a cordon or an autoscaler's drain."""
+        return tuple(taint for taint in self.taints if not _PASSING_TAINT.match(taint.key))
 
 
 @dataclass(frozen=True)

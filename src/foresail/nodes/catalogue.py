@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from foresail.model.cluster import Node
-from foresail.model.pods import CPU, MEMORY, PODS, Resources
-from foresail.model.scheduling import HOSTNAME, ZONE, Labels, Requirement
+from foresail.model.pods import CPU, DISK, MEMORY, PODS, Resources
+from foresail.model.scheduling import HOSTNAME, ZONE, Labels, Requirement, SchedulingRules, label
 from foresail.model.units import GIB
 from foresail.model.wording import some
+from foresail.nodes.history import Pool
 from foresail.nodes.instance_types import WHOLE_CORES, InstanceType
 from foresail.nodes.labels import (
     CAPACITY_TYPE,
@@ -22,7 +23,7 @@ from foresail.nodes.labels import (
     type_of,
 )
 from foresail.nodes.list_prices import list_price, on_sale
-from foresail.nodes.pools import POOL_LABELS, Pool
+from foresail.nodes.pools import KARPENTER_LABELS, POOL_LABELS
 from foresail.nodes.prices import Pricing
 
 CHOICES = 3
@@ -31,6 +32,7 @@ _SMALLEST = 2, 3.5 * GIB
 """vCPUs and memory. AKS takes no less, and elsewhere the system leaves little of less."""
 _EKS_POD_CAPS = (110, 250)
 """A managed node group's limit below 30 vCPUs, and from there up."""
+_AZURE_DISKS = "attachable-volumes-csi-disk.csi.azure.com"
 
 
 class TypesStayError(Exception):
@@ -44,21 +46,30 @@ class Catalogue:
         pool: Its nodes have their prices.
         pricing: Prices the other types.
         selected: The keys of the labels that pods select nodes by.
+        required: The rules of pods that must be able to run on every one of its nodes.
 
     Raises:
         TypesStayError: If the pool's nodes are not of known types of one kind.
     """
 
-    def __init__(self, pool: Pool, pricing: Pricing, selected: Collection[str]) -> None:
-        self.pool, self._pricing = pool, pricing
-        self._nodes = list(pool.nodes) or [node for node, _ in pool.billed]
+    def __init__(
+        self, pool: Pool, pricing: Pricing, selected: Collection[str], required: Iterable[SchedulingRules]
+    ) -> None:
+        self.pool, self._pricing, self._nodes, self._required = pool, pricing, pool.examples, set(required)
         self.region, self.spot = region_of(self._nodes[0]), all(map(is_spot, self._nodes))
         """Whether all its nodes are spot, and so any other would be."""
         types = list(map(self._type_of, self._nodes))
         self.present, self.running = Counter(types), dict(zip(types, self._nodes, strict=True))
         """How many nodes it has of each type, and one of them."""
-        if len({(instance.cloud, instance.traits.kind) for instance in self.running}) > 1:
-            raise TypesStayError("its nodes are of several kinds, such as with and without GPUs")
+        ran = {*types, *(self._type_of(node) for node, _ in pool.billed)}
+        if len({(one.cloud, one.arch, one.traits.kind) for one in ran}) > 1:
+            raise TypesStayError(
+                "its nodes are of several kinds, such as two architectures, or some with GPUs"
+            )
+        if len({bool(label(node.labels, *KARPENTER_LABELS)) for node in self._nodes}) > 1:
+            raise TypesStayError("a NodePool and a node group share its name")
+        if any(label(node.labels, "kubernetes.io/os") == "windows" for node in self._nodes):
+            raise TypesStayError("the price list has no Windows licences")
         self._slowest = min(self.running, key=lambda instance: instance.traits.speed)
         self._features = frozenset.intersection(*(instance.traits.features for instance in self.running))
         self.requirements = [
@@ -71,6 +82,13 @@ class Catalogue:
         if unknown := sorted(key for key in asked if type_label(key, self._slowest) is None):
             raise TypesStayError(f"nodes are selected by {some(unknown)}, which is not known of other types")
         self._keys = {TYPE, *asked}
+        if not all(self.meets(one, self.requirements) for one in self.running):
+            raise TypesStayError("its NodePool no longer allows some of its nodes, which are to be replaced")
+        self._taints = tuple(
+            taint
+            for taint in self._nodes[0].lasting_taints
+            if all(taint in node.taints for node in self._nodes)
+        )
         self.zones = sorted({node.labels.get(ZONE, "") for node in self._nodes})
         self._labels = {zone: self._shared_labels(zone) for zone in self.zones}
 
@@ -79,17 +97,18 @@ class Catalogue:
         """Whether it has had a spot node, or its NodePool may launch one."""
         rules = self.pool.node_pool.requirements.requirements if self.pool.node_pool else ()
         own = [requirement for requirement in rules if requirement.key == CAPACITY_TYPE]
-        allowed = bool(own) and all(requirement.matches({CAPACITY_TYPE: "spot"}) for requirement in own)
+        allowed = bool(self.pool.node_pool) and all(
+            requirement.matches({CAPACITY_TYPE: "spot"}) for requirement in own
+        )
         return allowed or self.spot or any(is_spot(node) for node, _ in self.pool.billed)
 
     @cached_property
     def on_sale(self) -> list[InstanceType]:
         """The types of its own kind and architecture, the cheapest first."""
-        arches = {instance.arch for instance in self.running}
         others = (
             instance
             for instance in on_sale(self._slowest.cloud, self.region)
-            if instance.arch in arches and instance.traits.kind == self._slowest.traits.kind
+            if (instance.arch, instance.traits.kind) == (self._slowest.arch, self._slowest.traits.kind)
         )
         return sorted({*others, *self.running}, key=lambda instance: (self.price(instance), instance.name))
 
@@ -99,7 +118,9 @@ class Catalogue:
         return [
             instance
             for instance in self.on_sale
-            if instance.can_replace(self._slowest, self._features) and _covers(instance, *_SMALLEST)
+            if instance.can_replace(self._slowest, self._features)
+            and _covers(instance, *_SMALLEST)
+            and all(self._is_selected(instance, rules) for rules in self._required)
         ]
 
     @cached_property
@@ -113,13 +134,10 @@ class Catalogue:
     ) -> list[InstanceType]:
         """Keep the types that meet the requirements, up to twice the largest that the pool has."""
         most = 2 * max(instance.cpu for instance in self.running)
-        return [one for one in instances if one.cpu <= most and self.meets(one, requirements)] or list(
-            self.running
-        )
+        return [one for one in instances if one.cpu <= most and self.meets(one, requirements)]
 
     def meets(self, instance: InstanceType, requirements: Iterable[Requirement]) -> bool:
-        labels = self._type_labels(instance)
-        return all(requirement.matches(labels) for requirement in requirements)
+        return all(requirement.matches(self._type_labels(instance)) for requirement in requirements)
 
     def has_run(self, instance: InstanceType) -> bool:
         """Say whether the pool has a node of its family, which shows that it is on sale and works there."""
@@ -130,20 +148,19 @@ class Catalogue:
         seen: defaultdict[object, int] = defaultdict(int)
         kept = []
         for instance in instances:
-            seen[shape := (instance.cpu, round(instance.memory / GIB), instance.gpus, instance.arch)] += 1
+            seen[shape := (instance.cpu, round(instance.memory / GIB), instance.gpus)] += 1
             kept += [instance] * (seen[shape] <= choices or self.has_run(instance))
         return kept
 
     def fallbacks(self, instance: InstanceType) -> list[InstanceType]:
         """List other types that hold what it holds, those of the same size first."""
-        room = self.allocatable(instance)
+        pods = self.allocatable(instance).get(PODS, instance.max_pods)
         others = [
             other
             for other in self.replacements
             if other != instance
-            and other.arch == instance.arch
             and _covers(other, instance.cpu, instance.memory, instance.gpus)
-            and self.allocatable(other)[PODS] >= room[PODS]
+            and self.allocatable(other).get(PODS, other.max_pods) >= pods
         ]
         others.sort(key=lambda other: (other.cpu, other.memory) != (instance.cpu, instance.memory))
         return others[: CHOICES - 1]
@@ -178,7 +195,7 @@ class Catalogue:
                 instance.name,
                 room,
                 {**self._labels[zone], **labels},
-                self._nodes[0].lasting_taints if self.pool.nodes else (),
+                self._taints,
                 price=self.price(instance),
                 instance_type=instance.name,
             )
@@ -189,14 +206,29 @@ class Catalogue:
 
     def allocatable(self, instance: InstanceType) -> Resources:
         """Return what a node of this type would offer pods, after all that the present ones reserve."""
+        volumes = self._volume_limits(instance)
         if instance in self.running:
-            return self.running[instance].allocatable
+            return {**volumes, **self.running[instance].allocatable}
         like, node = next(iter(self.running.items()))
         rule = instance.allocatable(self._max_pods(instance))
         # Time slicing shows each GPU as several.
         gpus = {name: count * instance.gpus // like.gpus for name, count in gpus_of(node.allocatable).items()}
         left = {name: max(amount - self._reserved.get(name, 0), 0) for name, amount in rule.items()}
-        return {**self._other_resources, **left, **gpus}
+        others = dict(self._other_resources)
+        # A local disk comes in proportion to the type, unlike a root volume.
+        if DISK in others and (self._features & {"d", "lssd"} or like.traits.kind not in ("", "hyperdisk")):
+            others[DISK] *= min(1, instance.cpu / max(own.cpu for own in self.running))
+        return others | {key: min(most, others.get(key, most)) for key, most in volumes.items()} | left | gpus
+
+    def _volume_limits(self, instance: InstanceType) -> Resources:
+        """Azure attaches two disks for each vCPU. Elsewhere a small type takes as many as a large one."""
+        return {_AZURE_DISKS: min(2 * instance.cpu, 32)} if instance.cloud == "azure" else {}
+
+    def _is_selected(self, instance: InstanceType, rules: SchedulingRules) -> bool:
+        return any(
+            self.meets(instance, (one for one in selector.requirements if describes_type(one.key)))
+            for selector in rules.nodes
+        )
 
     def _type_of(self, node: Node) -> InstanceType:
         if not (listed := list_price(name := type_of(node), region_of(node), spot=False)):

@@ -6,8 +6,7 @@ from statistics import fmean
 
 from foresail.model.cluster import Node
 from foresail.model.pods import Pod, Ref, Resources
-from foresail.model.units import HOUR, MONTH
-from foresail.nodes.prices import usual_price
+from foresail.nodes.prices import monthly, usual_price
 
 
 class Rates:
@@ -31,8 +30,8 @@ class Rates:
 
     def of_workload(self, workload: Ref, requests: Resources) -> float:
         """Return the monthly cost of these requests, where the workload runs."""
-        return self._by_owner.get(workload, self._mean) * usual_price(requests) * MONTH / HOUR
+        return monthly(self._by_owner.get(workload, self._mean) * usual_price(requests))
 
     def of_pod(self, pod: Pod) -> float:
         """Return the monthly cost of a pod's requests on its node."""
-        return self._by_node.get(pod.node or "", self._mean) * usual_price(pod.requests) * MONTH / HOUR
+        return monthly(self._by_node.get(pod.node or "", self._mean) * usual_price(pod.requests))

@@ -13,7 +13,7 @@ from foresail.model.pods import CPU, MEMORY, Resources
 from foresail.model.resources import GPU, TABLE
 from foresail.model.scheduling import label
 from foresail.model.section import Section, Share
-from foresail.model.units import GIB
+from foresail.model.units import GIB, HOUR, MONTH
 from foresail.nodes.labels import gpus_of, is_spot, region_of, type_of
 from foresail.nodes.list_prices import list_price, usual_spot_share
 from foresail.nodes.pools import named_pool
@@ -52,6 +52,10 @@ def usual_price(amounts: Resources) -> float:
     """Price resources for an hour at the usual rates. Any vendor's GPU counts as a GPU."""
     amounts = {**amounts, GPU: sum(gpus_of(amounts).values())}
     return sum(amounts.get(name, 0) * kind.usual_price for name, kind in TABLE.items())
+
+
+def monthly(hourly: float) -> float:
+    return hourly * MONTH / HOUR
 
 
 def least_sure(prices: Sequence[Price]) -> PriceSource:

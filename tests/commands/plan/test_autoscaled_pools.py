@@ -2,12 +2,13 @@
 
 import pytest
 from builders import kubernetes as k
-from builders.pools import KARPENTER, on, oversized, planned, pool, steady
+from builders.histories import daily_load, history
+from builders.pools import GROUP, KARPENTER, on, oversized, planned, pool, steady
 
 from foresail import api
 from foresail.inventory.kubernetes import node_from
 from foresail.model.node_pools import PastNode
-from foresail.nodes.pools import pools_of
+from foresail.nodes.history import pools_of
 from foresail.report.plan.data import as_model
 
 HOURLY = 0.192
@@ -87,3 +88,79 @@ def test_an_autoscaled_groups_maximum_holds_every_hpas_maximum():
     [advice] = planned([steady("web", 40)], nodes, web, hpa, past=runs(nodes, *DAYTIMES)).nodes.types
     assert advice.group.minimum == 3
     assert advice.group.maximum * int(advice.largest_pod["cpu"]) >= 200
+
+
+def ran(instance_type, *spans, count=1, **options):
+    nodes = map(node_from, pool(instance_type, count, **options))
+    return [
+        PastNode(f"gone-{node.name}", node.labels, node.allocatable, *span)
+        for node in nodes
+        for span in spans
+    ]
+
+
+def reviewed(nodes, past, *more):
+    return planned([steady("web", 4)], nodes, on(nodes, k.workload("web"), 4), *more, past=past).nodes
+
+
+def test_a_groups_maximum_has_the_capacity_of_its_busiest_night():
+    nodes = pool("r5.4xlarge", 6)
+    [advice] = reviewed(nodes, runs(nodes) + ran("r5.4xlarge", *DAYTIMES, count=34)).types
+    assert advice.group.maximum * advice.largest_pod["cpu"] >= 40 * 15.8
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"), [("g5.12xlarge", "several kinds"), ("r5.24xlarge", "have since gone")]
+)
+def test_types_that_gone_pods_needed_are_not_forbidden(other, cause):
+    nodes = pool("r5.4xlarge", 6, label=KARPENTER)
+    [advice] = reviewed(nodes, runs(nodes) + ran(other, (0.3, 0.32), label=KARPENTER)).types
+    assert (list(advice.types), cause in advice.reason) == ([], True)
+
+
+def test_a_new_pool_is_billed_over_its_own_life_and_a_deleted_one_not_at_all():
+    nodes = pool("m5.xlarge", 4, label=KARPENTER)
+    past = [run._replace(since=6 / 7) for run in runs(nodes)]
+    past += ran("m5.4xlarge", (0, 6 / 7), count=3, name="old", label=KARPENTER)
+    assert [(row.name, row.present.nodes) for row in reviewed(nodes, past).pools] == [("general", 4)]
+
+
+def test_nodes_whose_pool_is_not_known_leave_the_present_bill():
+    nodes = pool("m5.xlarge", 4, label=KARPENTER)
+    past = [run._replace(since=0.9) for run in runs(nodes)]
+    past += [run._replace(labels={}) for run in ran("c5.4xlarge", (0, 0.9))]
+    [row] = reviewed(nodes, past).pools
+    assert (row.present.nodes, row.measured) == (4, False)
+
+
+def test_a_pool_at_zero_is_billed_and_keeps_the_workloads_that_name_it():
+    nodes, spot = pool("m5.xlarge", 3), {"eks.amazonaws.com/capacityType": "SPOT"}
+    worker = k.workload("worker", 0, nodeSelector={GROUP: "jobs"})
+    past = runs(nodes) + ran("m5.xlarge", *DAYTIMES, count=2, name="jobs", labels=spot)
+    plan = planned(
+        [steady("web", 4), steady("worker", 6)], nodes, on(nodes, k.workload("web"), 4), worker, past=past
+    ).nodes
+    assert ({row.name: row.present.nodes for row in plan.pools}, plan.unplaced) == (
+        {"general": 3, "jobs": pytest.approx(1)},
+        {},
+    )
+
+
+def test_the_control_plane_is_never_autoscaled():
+    nodes = pool("m5.2xlarge", 3, labels={"node-role.kubernetes.io/control-plane": ""})
+    assert pools_of(k.cluster(nodes, k.workload("cluster-autoscaler")))[0].autoscaler is None
+
+
+def test_an_autoscaler_that_only_observes_saves_nothing_by_the_merge():
+    nodes = pool("m5.xlarge", 4, label=KARPENTER)
+    load = history(
+        "web",
+        step=600,
+        labels={"namespace": "default"},
+        load=daily_load(8, step=600, peak=9),
+        replicas=12,
+        capacity=1,
+    )
+    result = planned([load], nodes, on(nodes, k.workload("web"), 12))
+    assert result.workloads[0].autoscaling
+    assert result.nodes.saving == 0 < result.nodes.planned.monthly_cost - result.nodes.scaled.monthly_cost

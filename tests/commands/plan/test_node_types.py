@@ -31,7 +31,7 @@ def test_pods_that_need_cpu_leave_nodes_that_are_rich_in_memory(present, categor
     advice = advised(pool(present, 6), memory="512Mi")
     new = instance(advice.types[0])
     assert (new.traits.category, new.arch, len(advice.fallbacks)) == (category, "amd64", 2)
-    assert advice.group.minimum == advice.group.maximum >= 3
+    assert 3 <= advice.group.minimum == advice.group.nodes <= advice.group.maximum
     assert advice.monthly_saving > 0 < advice.spot_saving
 
 
@@ -106,9 +106,23 @@ def test_a_gpu_pool_keeps_its_model_of_gpu():
     ("nodes", "more", "cause"),
     [
         (pool("r5.4xlarge", 6, labels=SPOT), (), "a spot pool"),
+        (pool("r5.4xlarge", 6, label=KARPENTER), node_pool(capacity=()), "a spot pool"),
         (
             pool("r5.4xlarge", 6, label=KARPENTER),
-            node_pool(("karpenter.sh/capacity-type", "In", ["spot", "on-demand"])),
+            node_pool(("kubernetes.io/arch", "In", ["arm64"])),
+            "no longer allows",
+        ),
+        (pool("r5.4xlarge", 5) + pool("r6g.4xlarge", 1), (), "several kinds"),
+        (pool("r5.4xlarge", 2) + pool("m5.4xlarge", 4, label=KARPENTER), node_pool(), "share its name"),
+        (pool("r5.4xlarge", 6, labels={"kubernetes.io/os": "windows"}), (), "Windows"),
+        (
+            pool("r5.4xlarge", 6, label=KARPENTER),
+            k.running(k.workload("db", **k.apart("web")), "general-r5.4xlarge-0"),
+            "rules between",
+        ),
+        (
+            pool("r5.4xlarge", 6, label=KARPENTER),
+            node_pool(capacity=("spot", "on-demand")),
             "a spot pool",
         ),
         (pool("r5.4xlarge", 6, label=KARPENTER), node_pool((FAMILY, "Exists", [], 5)), "minValues"),
@@ -152,9 +166,9 @@ def test_a_discount_on_the_present_type_is_not_assumed_for_others():
     assert not advised(pool("r6i.2xlarge", 5), options={"settings": prices}).types
 
 
-def mixed(requirements=()):
+def mixed(requirements=(), last="m6a.8xlarge"):
     """Pods of two shapes on Karpenter's memory-rich nodes."""
-    nodes = pool("r6a.16xlarge", 3, label=KARPENTER) + pool("m6a.8xlarge", 1, label=KARPENTER)
+    nodes = pool("r6a.16xlarge", 3, label=KARPENTER) + pool(last, 1, label=KARPENTER)
     apps = [
         on(nodes[:3], k.workload("web", memory="4Gi"), 150),
         on(nodes, k.workload("api", memory="3Gi"), 40),
@@ -178,7 +192,45 @@ def test_a_node_pool_is_narrowed_within_its_requirements_to_several_types():
 
 
 def test_what_a_node_pool_forbids_is_reported_and_not_recommended():
-    [advice] = mixed([node_pool((FAMILY, "In", ["r6a"]))]).nodes.types
+    [advice] = mixed([node_pool((FAMILY, "In", ["r6a"]))], "r6a.8xlarge").nodes.types
     assert all(name.startswith("r6a.") for name in advice.types)
     assert advice.wider_saving > 0
     assert "m6a.8xlarge" in advice.wider_types
+
+
+def test_the_type_and_its_fallbacks_suit_every_pod_and_daemon():
+    def only(*names):
+        term = {"matchExpressions": [{"key": TYPE, "operator": "In", "values": list(names)}]}
+        return {"affinity": {"nodeAffinity": {k.REQUIRED: {"nodeSelectorTerms": [term]}}}}
+
+    both = ["r5.4xlarge", "m5.2xlarge", "m6i.2xlarge", "m7i.2xlarge"]
+    agent = k.workload("agent", kind="DaemonSet", cpu="100m", **only(*both, "c6a.2xlarge"))
+    advice = advised(pool("r5.4xlarge", 6), agent, **only(*both, "c6i.2xlarge"))
+    assert {*advice.types, *advice.fallbacks} == set(both[1:])
+
+
+def test_a_small_type_has_less_local_disk_and_on_azure_fewer_volumes():
+    nodes = pool("m6id.8xlarge", 6, more={"ephemeral-storage": "1700Gi"})
+    app = k.container(more={"ephemeral-storage": "800Gi"})
+    assert instance(advised(nodes, replicas=4, containers=[app]).types[0]).cpu >= 16
+    nodes, objects = pool("Standard_D16s_v5", 4, zones="a"), []
+    for number in range(60):
+        disk = k.volume(f"data{number}", driver="disk.csi.azure.com")
+        db = k.workload(
+            f"db{number}", cpu="50m", memory="64Mi", kind="StatefulSet", **k.claims(f"data{number}")
+        )
+        objects += [disk, on(nodes[number % 4 :], db, 1)]
+    advice = advised(nodes, *objects, replicas=1)
+    assert (advice.group.nodes - 1) * 2 * instance(advice.types[0]).cpu >= 60
+
+
+def test_a_node_that_is_being_drained_changes_nothing():
+    calm, draining = pool("r5.4xlarge", 6), pool("r5.4xlarge", 6)
+    draining[0]["spec"]["taints"] = [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]
+    assert advised(draining).types == advised(calm).types != ()
+
+
+def test_a_job_that_waits_for_a_node_must_fit():
+    job = k.running(k.workload("train", cpu="40", memory="300Gi", kind="Job"), None)
+    [advice] = mixed([job, node_pool()]).nodes.types
+    assert not advice.types or advice.largest_pod["memory"] >= 300 * 2**30

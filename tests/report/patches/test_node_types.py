@@ -1,9 +1,11 @@
 """The files of recommended instance types."""
 
+import pytest
 import yaml
 from builders import kubernetes as k
 from builders.pools import GROUP, KARPENTER, node_pool, on, planned, pool, steady
 
+from foresail.nodes.labels import TYPE
 from foresail.report.patches import revise_types
 from foresail.report.patches.node_types import type_messages
 
@@ -45,6 +47,17 @@ def test_a_node_group_gets_its_type_and_bounds_until_it_has_them():
 
 def test_a_merged_node_pool_patch_stays_in_the_next_review():
     advice, files, _ = review(KARPENTER, node_pool())
-    narrowed = node_pool(("node.kubernetes.io/instance-type", "In", list(advice.types)))
-    later = review(KARPENTER, narrowed, earlier=files, instance_type="m6a.4xlarge")
+    narrowed = node_pool((TYPE, "In", list(advice.types)))
+    later = review(KARPENTER, narrowed, earlier=files, instance_type=advice.types[-1])
     assert (list(later[0].types), later[1]) == ([], files)
+
+
+@pytest.mark.parametrize("in_force", [True, False])
+def test_a_node_pool_patch_goes_once_the_pool_takes_spot(in_force):
+    advice, files, _ = review(KARPENTER, node_pool())
+    now = node_pool(*[(TYPE, "In", list(advice.types))] * in_force, capacity=("spot", "on-demand"))
+    later = review(KARPENTER, now, earlier=files, instance_type="m6a.4xlarge")[1]
+    assert (list(later), yaml.safe_load(later["nodes/kustomization.yaml"])["patches"]) == (
+        ["nodes/kustomization.yaml"],
+        [],
+    )

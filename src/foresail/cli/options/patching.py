@@ -45,7 +45,9 @@ class Patching:
         """Add the recommended instance types to the folder."""
         assert self.folder
         earlier = read_folder(self.folder, [NODES])
-        write_folder(outputs, self.folder, earlier, revise_types(earlier, nodes, cluster))
+        write_folder(outputs, self.folder, earlier, files := revise_types(earlier, nodes, cluster))
+        if names := sorted(earlier.keys() - files.keys()):
+            outputs.say(f"Removed {some(names)}: this review does not support those instance types.")
         for message in type_messages(nodes, cluster, self.folder / NODES):
             outputs.say(message)
 

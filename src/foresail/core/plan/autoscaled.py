@@ -16,7 +16,7 @@ from foresail.model.cluster import Cluster, Node
 from foresail.model.history import Floats
 from foresail.model.pods import Pod
 from foresail.nodes.catalogue import Catalogue
-from foresail.nodes.pools import Billed, Pool, hourly_cost
+from foresail.nodes.history import Billed, Pool, hourly_cost
 from foresail.place.needs import like, resized
 from foresail.place.pools.demand import Homes, demand_of
 from foresail.place.pools.simulator import PoolSimulator
@@ -67,8 +67,7 @@ class AutoscaledPool:
         if self.catalogue and self.pool.autoscaler == "karpenter":
             offers = self.catalogue.nodes(self.catalogue.launched)
         else:
-            nodes = self.pool.nodes or [node for node, _ in self.pool.billed]
-            offers = like([replace(node, kept="") for node in nodes], self.pool.name)
+            offers = like([replace(node, kept="") for node in self.pool.examples], self.pool.name)
         return {stage: self.simulator(stage, offers) for stage in self.stages}
 
     @cached_property

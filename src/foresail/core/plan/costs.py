@@ -10,10 +10,10 @@ import numpy as np
 from foresail.core.plan.stages import PlanStages
 from foresail.model.cluster import Cluster
 from foresail.model.pods import PodSpec, Ref
-from foresail.model.units import HOUR, MONTH
 from foresail.nodes.costs import Rates
-from foresail.nodes.pools import Billed, NodeAutoscaler, Pool, hourly_cost, named_pool, pool_of
-from foresail.nodes.prices import Price, PriceSource, least_sure
+from foresail.nodes.history import Billed, NodeAutoscaler, Pool, hourly_cost
+from foresail.nodes.pools import named_pool, pool_of
+from foresail.nodes.prices import Price, PriceSource, least_sure, monthly
 from foresail.place.fleet import daemon_templates, daemons_for, is_running
 from foresail.place.schedulable import machines
 
@@ -30,7 +30,7 @@ class NodeBill:
 
     @classmethod
     def of(cls, billed: Sequence[Billed]) -> Self:
-        return cls(sum(share for _, share in billed), hourly_cost(billed) * MONTH / HOUR)
+        return cls(sum(share for _, share in billed), monthly(hourly_cost(billed)))
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from foresail.model.orders import DEFAULT_SERVER, ServerType
 from foresail.model.pods import Ref
 from foresail.model.units import HOUR, WEEK
 from foresail.nodes.catalogue import Catalogue
+from foresail.nodes.history import Billed, Pool, pools_of
 from foresail.nodes.labels import REGION, region_of
-from foresail.nodes.pools import Billed, Pool, pool_of, pools_of
+from foresail.nodes.pools import pool_of
 from foresail.nodes.prices import Price, Pricing
 from foresail.place.consolidate.reserve import Reserve
 from foresail.place.fleet import is_running

@@ -21,6 +21,8 @@ class PlanStage:
     workloads: Sequence[WorkloadPlan]
     setups: Sequence[Setup]
     """In the same order."""
+    counts: Sequence[Setup]
+    """Those whose counts would really run. `setups` may also keep room for counts that come later."""
 
     @cached_property
     def refs(self) -> list[Ref]:
@@ -44,7 +46,7 @@ class PlanStage:
     def through_the_week(self, *, highest: bool = False) -> dict[Ref, Floats]:
         """Return each workload's count in each hour: the highest, or else scaled down to the mean."""
         counts: dict[Ref, Floats] = {}
-        for ref, setup in zip(self.refs, self.setups, strict=True):
+        for ref, setup in zip(self.refs, self.setups if highest else self.counts, strict=True):
             scale = 1 if highest or not setup.hourly.any() else setup.replicas / setup.hourly.mean()
             counts[ref] = counts.get(ref, 0) + scale * setup.hourly.ravel()
         return counts
@@ -68,7 +70,12 @@ class PlanStages(NamedTuple):
             )
             for plan, old, new in zip(workloads, today, scaled, strict=True)
         ]
-        return cls(*(PlanStage(workloads, setups) for setups in (today, merged, scaled)))
+        observed = [plan.today if plan.autoscaling else plan.planned for plan in workloads]
+        return cls(
+            PlanStage(workloads, today, today),
+            PlanStage(workloads, merged, observed),
+            PlanStage(workloads, scaled, scaled),
+        )
 
 
 def _once_merged(today: Setup, planned: Setup, *, by_hand: bool, autoscaled: bool) -> Setup:

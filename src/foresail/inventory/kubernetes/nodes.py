@@ -63,12 +63,12 @@ def node_from(node: Field, csi_node: Field | None = None) -> Node:
         tuple(dict.fromkeys(taints)),
         kept=next(iter(kept), ""),
         instance_type=label(labels, "node.kubernetes.io/instance-type"),
-        serverless=_is_serverless(name, labels, taints),
+        serverless=is_serverless(name, labels, taints),
         provider_id=node["spec"]["providerID"].text(),
     )
 
 
-def _is_serverless(name: str, labels: Labels, taints: list[Taint]) -> bool:
+def is_serverless(name: str, labels: Labels, taints: list[Taint]) -> bool:
     marks = {**{taint.key: taint.value for taint in taints}, **labels}
     return (
         any(label(marks, key) in values for key, values in SERVERLESS_LABELS.items())

@@ -9,6 +9,7 @@ from foresail.clients.prometheus.client import Client
 from foresail.clients.prometheus.labels import as_exported
 from foresail.clients.prometheus.matrix import Series
 from foresail.clients.prometheus.promql import Scope, one_of
+from foresail.inventory.kubernetes.nodes import is_serverless
 from foresail.model.node_pools import PastNode
 from foresail.model.pods import CPU, MEMORY
 from foresail.model.resources import GPU
@@ -30,15 +31,14 @@ def read_past_nodes(client: Client, scope: Scope, start: float, end: float) -> l
     sizes = read("kube_node_status_allocatable", one_of("resource", _RESOURCES))
     times = {name: np.unique(np.concatenate([series.times for series in own])) for name, own in sizes.items()}
     measured = np.unique(np.concatenate([[], *times.values()]))
-    if all(len(own) == len(measured) for own in times.values()):
-        return [_run(name, own, [], measured[0], 0, 1) for name, own in sizes.items()]
-    labels, runs = read("kube_node_labels"), []
+    changed = any(len(own) < len(measured) for own in times.values())
+    labels, runs = read("kube_node_labels") if changed else {}, []
     for name, own in times.items():
         rows = np.searchsorted(measured, own)
         for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
             since, until = run[0] / len(measured), (run[-1] + 1) / len(measured)
             runs.append(_run(name, sizes[name], labels.get(name, []), measured[run[-1]], since, until))
-    return runs
+    return [run for run in runs if not is_serverless(run.name, run.labels, [])]
 
 
 def _by_node(found: Iterable[Series]) -> dict[str, list[Series]]:

@@ -38,7 +38,7 @@ def consolidate(
     if extra and pending:
         search = search.with_room(NodeOfferings(cluster, extra))
     best, fruitless = None, 0
-    for strategy in strategies(time_left):
+    for strategy in strategies(time_left, cluster.nodes):
         plan = search.attempt(strategy, time_left)
         fruitless += 1
         if best is None or _rank(plan) < _rank(best):

@@ -1,11 +1,12 @@
 """Which nodes to try to empty, in what order, and for how long."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
+from foresail.model.cluster import Node
 from foresail.place.consolidate.bounds import Totals
 from foresail.place.consolidate.drain import Drainer
 from foresail.place.plan import Drain, TimeLeft
@@ -26,21 +27,31 @@ class Strategy:
     depth: int
     noise: float = 0
     seed: int = 0
+    price: float = 0
 
 
 FIRST = Strategy(size=10, pods=1, load=0.1, depth=1)
+DEAREST_FIRST = Strategy(size=0, pods=0.1, load=0, depth=1, price=-10)
+FEW_NODES = 30
 
 
-def strategies(time_left: TimeLeft | None) -> Iterator[Strategy]:
-    """Yield strategies: one in any case, and more while there is time for a try as long as the last."""
-    for strategy in _all_strategies():
+def strategies(time_left: TimeLeft | None, nodes: Sequence[Node] = ()) -> Iterator[Strategy]:
+    """Yield strategies: one in any case, and more while there is time for a try as long as the last.
+
+    Among a few nodes of different prices, the dearest are always tried first once. One large node that is
+    good value may cost more than the small ones that could take its pods.
+    """
+    priced = len({node.cost for node in nodes}) > 1
+    if priced and len(nodes) <= FEW_NODES:
+        yield DEAREST_FIRST
+    for strategy in _all_strategies(priced=priced):
         before = time_left() if time_left else 0
         yield strategy
         if time_left is None or (after := time_left()) <= max(before - after, 0):
             return
 
 
-def _all_strategies() -> Iterator[Strategy]:
+def _all_strategies(*, priced: bool) -> Iterator[Strategy]:
     """Yield every strategy, the most promising first.
 
     Small nodes first empties the most of them, and few pods first takes the fewest moves.
@@ -51,6 +62,8 @@ def _all_strategies() -> Iterator[Strategy]:
     yield Strategy(size=1, pods=0.1, load=1, depth=2)
     for seed in count():
         yield Strategy(size=(10, 1)[seed % 2], pods=1, load=seed % 3 / 2, depth=2, noise=0.3, seed=seed)
+        if priced:
+            yield Strategy(size=0, pods=0, load=0, depth=1, noise=seed % 4, seed=seed, price=-1)
 
 
 def ranked(drainer: Drainer, strategy: Strategy) -> list[str]:
@@ -62,6 +75,7 @@ def ranked(drainer: Drainer, strategy: Strategy) -> list[str]:
     pods = np.array([len(drainer.movers(name)) for name in names], float)
     prices = np.array([table.nodes[slot].cost for slot in slots])
     rank = strategy.size * size / prices * prices.max(initial=0) + strategy.load * load
+    rank += strategy.price * prices / prices.max(initial=1e-9)
     rank += strategy.pods * pods / pods.max(initial=1)
     rank += strategy.noise * np.random.default_rng(strategy.seed).random(len(names))
     return [names[index] for index in np.argsort(rank, kind="stable")]

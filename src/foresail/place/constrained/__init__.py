@@ -112,7 +112,7 @@ class _Repacking:
         best = self._on_pool() if self.offerings.pool else self._on_types(time_left)
         stays: dict[str, str] = {}
         fruitless = 0
-        for strategy in strategies(time_left):
+        for strategy in strategies(time_left, self.offerings.offers if self.offerings.pool else ()):
             if best.plan.cost <= self.bound * (1 + 1e-9) and not self.offerings.pool:
                 break
             layout, reasons = self._shrink(best, strategy, time_left)

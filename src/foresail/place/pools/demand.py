@@ -12,8 +12,9 @@ from foresail.model.cluster import Cluster, Node, Workload
 from foresail.model.history import Floats, Ints
 from foresail.model.pods import Pod, PodSpec, Ref
 from foresail.model.scheduling import HOSTNAME, ZONE
+from foresail.nodes.history import Pool
 from foresail.nodes.labels import describes_type
-from foresail.nodes.pools import Pool, pool_of
+from foresail.nodes.pools import POOL_LABELS, pool_of
 from foresail.place.consolidate.bursts import next_pod
 from foresail.place.consolidate.drain import belongs_to_node
 from foresail.place.fleet import is_running
@@ -43,9 +44,10 @@ def homes_of(cluster: Cluster, pools: Sequence[Pool]) -> Homes:
         if pod.owner and pod.node in pool_names and not belongs_to_node(pod):
             hosts[pod.owner][pool_names[pod.node]] += 1
     homes = {ref: {name: count / own.total() for name, count in own.items()} for ref, own in hosts.items()}
-    finished = "Job" if is_running(cluster) else ""
+    running = is_running(cluster)
     for workload in cluster.workloads:
-        if workload.ref not in homes and not workload.daemon and workload.kind != finished:
+        finished = running and workload.kind == "Job" and not cluster.pods_of(workload)
+        if not (workload.ref in homes or workload.daemon or finished):
             welcome, pool = max(
                 ((_welcome(pool, workload.template), pool) for pool in pools),
                 key=lambda pair: (pair[0], bool(pair[1].autoscaler), len(pair[1].billed)),
@@ -135,4 +137,8 @@ def _welcome(pool: Pool, spec: PodSpec) -> int:
             for selector in spec.rules.nodes
         )
 
-    return max(map(rate, pool.nodes), default=0)
+    if pool.nodes:
+        return max(map(rate, pool.nodes))
+    # The taints of nodes that have gone are not known, so only a pod that names their pool counts.
+    named = (one for selector in spec.rules.nodes for one in selector.requirements if one.operator == "In")
+    return 2 * any(one.key in POOL_LABELS and pool.name in one.values for one in named)

@@ -1,6 +1,7 @@
 """A pool's pods and the nodes on offer as arrays, so that any choice of offers is quick to simulate."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from foresail.model.cluster import Cluster, Node
 from foresail.model.history import Bools, Floats, Ints
 from foresail.model.pods import Pod
-from foresail.model.scheduling import ZONE
+from foresail.model.scheduling import HOSTNAME, ZONE, PodTerm
 from foresail.nodes.instance_types import InstanceType
 from foresail.place.constrained.offerings import NodeOfferings
 from foresail.place.constrained.relaxation import exclusive
 from foresail.place.pools.autoscaler import PodsAndOffers, simulate
 from foresail.place.pools.demand import PoolDemand
+from foresail.place.scheduler.selector_index import SelectorIndex
 from foresail.place.scheduler.starting import Group
 
 PODS_A_PART = 1000
@@ -71,6 +73,25 @@ class PoolSimulator:
     def misfits(self) -> list[Pod]:
         """List the kinds that fit no offer."""
         return [pod for pod, fits in zip(self.demand.pods, self.fits, strict=True) if not fits.any()]
+
+    def entangled(self) -> list[str]:
+        """List the workloads that must share a node with another, or may not. The simulation ignores that."""
+        pods, ruled = self.demand.pods, SelectorIndex[tuple[Pod, PodTerm]]()
+        ports = defaultdict(set)
+        for pod in pods:
+            for term in (*pod.spec.rules.affinity, *pod.spec.rules.anti_affinity):
+                if term.topology_key == HOSTNAME:
+                    ruled.add(term.selector, (pod, term))
+            for port in pod.spec.rules.host_ports:
+                ports[port.port].add(pod.family)
+        names = {name for families in ports.values() if len(families) > 1 for name in families}
+        names |= {
+            pod.family
+            for other in pods
+            for pod, term in ruled.candidates(other.spec.labels)
+            if pod.family != other.family and self.offerings.probe.topology.selects((term,), other.spec)
+        }
+        return sorted(names)
 
     def holds(self, chosen: Bools) -> bool:
         """Say whether each kind fits one of these offers, in each zone that it is spread over."""

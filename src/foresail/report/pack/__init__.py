@@ -58,7 +58,9 @@ def _figures(result: PackResult) -> Iterator[Figure]:
     yield Figure("Nodes" if own else "Servers", f"{result.count:,}", ", ".join(remarks), "good")
     if result.priced:
         yield Figure(
-            "Cost", _amount(plan.cost), "an hour, at list prices" if own else "in the unit of the prices"
+            "Cost",
+            _amount(plan.cost),
+            "dollars an hour, by the list where it has the type" if own else "in the unit of the prices",
         )
     took = format_duration(result.seconds)
     verdict = (

@@ -1,11 +1,13 @@
 """The recommended instance types as files: a patch for each NodePool, and the settings of each node group."""
 
-import re
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 
 from foresail.core.plan.node_types.advice import TypeAdvice
 from foresail.core.plan.nodes import NodePlan
 from foresail.model.cluster import Cluster
+from foresail.model.node_pools import NodePool
+from foresail.model.scheduling import Requirement
 from foresail.model.wording import some
 from foresail.nodes.labels import TYPE
 from foresail.report.patches.layout import INDEX, NODES
@@ -18,35 +20,41 @@ _TARGET = {"group": "karpenter.sh", "kind": "NodePool"}
 def type_files(nodes: NodePlan, cluster: Cluster, earlier: Mapping[str, YamlFile]) -> dict[str, YamlFile]:
     """Return the files under `NODES` after a review.
 
-    An earlier NodePool patch stays until another replaces it, since it may be what keeps the pool cheap.
+    An earlier NodePool patch stays while it is in force and safe, since it is what keeps the pool cheap.
     """
     index = earlier[NODES + INDEX].tree["patches"] if NODES + INDEX in earlier else ()
     paths = {entry["target"]["name"]: entry["path"] for entry in index if NODES + entry["path"] in earlier}
+    for advice in nodes.types:
+        pool, name = _node_pool(cluster, advice), _pattern(advice.pool)
+        if pool and name in paths:
+            ours = Requirement(TYPE, "In", tuple(earlier[NODES + paths[name]].tree[0]["value"]["values"]))
+            if not (advice.searched and ours in pool.requirements.requirements):
+                del paths[name]
     files = {NODES + path: earlier[NODES + path] for path in paths.values()}
     for advice in _written(nodes, cluster):
         comments = [_summary(advice), *conditions(advice), CAVEAT]
         if advice.group:
-            size = {"minimum": advice.group.minimum, "maximum": advice.group.maximum}
+            size = asdict(advice.group)
             settings = {
                 "nodeGroup": advice.pool,
                 "instanceType": advice.types[0],
                 "fallbacks": advice.fallbacks,
             }
             comments.append(
-                "This is no manifest. Set these where the group is defined; counts are over all zones."
+                "This is no manifest: set these where the group is defined. The counts are over all zones. "
+                "If its maximum now allows more capacity than this one, keep that much."
             )
             files[file_name(files, advice.pool, "node-group", folder=NODES)] = YamlFile(
                 settings | size, comments
             )
             continue
-        name = re.escape(advice.pool).replace(r"\-", "-")
         path = paths.setdefault(
-            name, file_name(files, advice.pool, "nodepool", folder=NODES).removeprefix(NODES)
+            _pattern(advice.pool), file_name(files, advice.pool, "nodepool", folder=NODES).removeprefix(NODES)
         )
         requirement = {"key": TYPE, "operator": "In", "values": advice.types}
         change = [{"op": "add", "path": "/spec/template/spec/requirements/-", "value": requirement}]
         files[NODES + path] = YamlFile(change, comments)
-    if paths:
+    if paths or NODES + INDEX in earlier:
         patches = [
             {"path": path, "target": {**_TARGET, "name": name}} for name, path in sorted(paths.items())
         ]
@@ -73,9 +81,17 @@ def type_messages(nodes: NodePlan, cluster: Cluster, folder: object) -> Iterator
 
 def _written(nodes: NodePlan, cluster: Cluster) -> list[TypeAdvice]:
     """Keep the advice that is sure. An unseen NodePool may forbid every type that a patch would leave it."""
-    read = {pool.name for pool in cluster.node_pools}
     sure = (advice for advice in nodes.types if advice.types and not nodes.estimate)
-    return [advice for advice in sure if advice.group or advice.pool in read]
+    return [advice for advice in sure if advice.group or _node_pool(cluster, advice)]
+
+
+def _node_pool(cluster: Cluster, advice: TypeAdvice) -> NodePool | None:
+    return next((pool for pool in cluster.node_pools if pool.name == advice.pool), None)
+
+
+def _pattern(name: str) -> str:
+    """Spell a name for Kustomize, which takes a target's as a regular expression."""
+    return name.replace(".", r"\.")
 
 
 def _summary(advice: TypeAdvice) -> str:

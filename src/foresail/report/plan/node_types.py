@@ -63,9 +63,7 @@ def _recommended(advice: TypeAdvice) -> str:
         return f"keep{', and add ' * bool(advice.fallbacks)}{' and '.join(advice.fallbacks)}: {advice.reason}"
     if not (group := advice.group):
         return _families(advice.types)
-    count = (
-        f"{group.nodes:,}" if group.minimum == group.maximum else f"{group.minimum:,} to {group.maximum:,}"
-    )
+    count = f"{group.nodes:,}" if group.minimum == group.nodes else f"{group.minimum:,} to {group.maximum:,}"
     return f"{count} × {advice.types[0]}"
 
 

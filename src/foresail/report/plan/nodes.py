@@ -67,7 +67,8 @@ def node_notes(nodes: NodePlan) -> Iterator[Note]:
     loss = f", after each pool of several has lost {counted(nodes.spare, 'node')} (--spare)" * bool(
         nodes.spare
     )
-    yield Note(f"Only nodes that can go are priced. Room is kept for a rolling update at the peak{loss}.")
+    if not all(pool.autoscaler for pool in nodes.pools):
+        yield Note(f"Only nodes that can go are priced. Room is kept for a rolling update at the peak{loss}.")
 
 
 def node_blocks(nodes: NodePlan | None) -> Iterator[Block]:
@@ -76,7 +77,7 @@ def node_blocks(nodes: NodePlan | None) -> Iterator[Block]:
     stages: dict[str, NodeBill] = {
         "today": nodes.today,
         "today's requests, packed well": nodes.repacked,
-        "the plan, at its peak": nodes.planned,
+        "the plan, once merged": nodes.planned,
         "the plan, on the recommended instance types": (retyped := nodes.retyped),
         "the plan, with the controller and changes by hand": nodes.scaled,
         "the plan, with nodes following the day": nodes.following,

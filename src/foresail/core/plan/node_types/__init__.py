@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from foresail.core.plan.autoscaled import AutoscaledPool
-from foresail.core.plan.node_types.advice import TypeAdvice, advice_for, monthly
+from foresail.core.plan.node_types.advice import TypeAdvice, advice_for
 from foresail.core.plan.node_types.autoscaled import retype_group, retype_node_pool
 from foresail.core.plan.node_types.fixed import retype_fixed
 from foresail.model.cluster import Cluster
+from foresail.model.scheduling import SchedulingRules
 from foresail.nodes.catalogue import CHOICES, Catalogue, TypesStayError
+from foresail.nodes.history import Pool, hourly_cost
 from foresail.nodes.labels import names_types
-from foresail.nodes.pools import Pool, hourly_cost, pool_of
-from foresail.nodes.prices import Pricing
+from foresail.nodes.pools import pool_of
+from foresail.nodes.prices import Pricing, monthly
 from foresail.place.consolidate.reserve import Reserve
+from foresail.place.fleet import daemon_templates
 from foresail.place.needs import NodesNeeded
 from foresail.place.pools.demand import Homes
 
@@ -29,9 +32,19 @@ def catalogues_of(cluster: Cluster, pools: Sequence[Pool], pricing: Pricing) -> 
     selectors |= {selector for volume in cluster.volumes for selector in volume.nodes}
     keys = {requirement.key for selector in selectors for requirement in selector.requirements}
 
+    daemons = [spec.rules for spec in daemon_templates(cluster).values()]
+
     def catalogue(pool: Pool) -> Catalogue | TypesStayError:
+        required = [rules for rules in daemons if all(rules.selects(node.facts) for node in pool.nodes)]
+        if pool.autoscaler != "karpenter":
+            names = {node.name for node in pool.nodes}
+            required += (
+                SchedulingRules(pod.spec.rules.nodes)
+                for pod in cluster.pods
+                if pod.node in names and not pod.daemon
+            )
         try:
-            return Catalogue(pool, pricing, keys)
+            return Catalogue(pool, pricing, keys, required)
         except TypesStayError as cause:
             return cause
 
@@ -70,7 +83,7 @@ def advise_types(
                 every.append(advice)
         except TypesStayError as cause:
             present = () if isinstance(catalogue, TypesStayError) else [one.name for one in catalogue.running]
-            every.append(TypeAdvice(name, str(cause), present))
+            every.append(TypeAdvice(name, str(cause), present, searched=False))
     return sorted(every, key=lambda advice: (-advice.monthly_saving, advice.pool))
 
 
@@ -92,7 +105,9 @@ def _for_autoscaled(catalogue: Catalogue, scaled: AutoscaledPool) -> TypeAdvice:
 def _left_as_it_is(catalogue: Catalogue, bill: float) -> TypeAdvice | None:
     """Return the advice for a pool whose types are not to be searched, or None."""
     pool, fallbacks = catalogue.pool, list[str]()
-    if catalogue.takes_spot:
+    if not pool.nodes:
+        reason = "it has no node now"
+    elif catalogue.takes_spot:
         reason = "a spot pool needs every type that it has, since any may be reclaimed"
         if pool.autoscaler != "karpenter" and len(catalogue.running) < CHOICES:
             others = catalogue.fallbacks(catalogue.present.most_common()[0][0])
@@ -101,10 +116,8 @@ def _left_as_it_is(catalogue: Catalogue, bill: float) -> TypeAdvice | None:
         reason = "its NodePool asks for a wide choice, with minValues"
     elif pool.node_pool and pool.node_pool.static:
         reason = "its NodePool keeps a set number of nodes"
-    elif not pool.nodes:
-        reason = "it has no node now"
-    elif not pool.autoscaler and (kept := next((node for node in pool.nodes if node.kept), None)):
+    elif pool.autoscaler != "karpenter" and (kept := next((node for node in pool.nodes if node.kept), None)):
         reason = f"{kept.name} must stay, since {kept.kept}"
     else:
         return None
-    return replace(advice_for(catalogue, bill, None), reason=reason, fallbacks=fallbacks)
+    return replace(advice_for(catalogue, bill, None), reason=reason, fallbacks=fallbacks, searched=False)

@@ -4,17 +4,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from foresail.model.pods import MEMORY, Pod, Resources, total
+import numpy as np
+
+from foresail.model.cluster import Cluster
+from foresail.model.pods import MEMORY, Pod, Ref, Resources, largest, total
 from foresail.model.resources import RESOURCES
-from foresail.model.units import HOUR, MONTH
 from foresail.model.wording import some
 from foresail.nodes.catalogue import CHOICES, Catalogue, TypesStayError
 from foresail.nodes.instance_types import InstanceType
+from foresail.nodes.prices import monthly
+from foresail.place.pools.demand import Homes, demand_of
+from foresail.place.pools.node_group import rounded
 from foresail.place.pools.simulator import PoolSimulator
 from foresail.place.unknowns import is_sized
 
 LEAST_GAIN = 0.01
 """Nodes are not replaced for a smaller share of their pool's bill."""
+_LOOSER = 1.25
+"""A maximum leaves this much more than the simulation packs into, since a real group is rarely as tight."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class TypeAdvice:
     pool: str
     reason: str
     present: Sequence[str] = ()
+    searched: bool = True
+    """False if it is not safe to choose its types. `reason` says why."""
     types: Sequence[str] = ()
     """A NodePool's types, or a node group's one. Empty if the present ones stay."""
     fallbacks: Sequence[str] = ()
@@ -79,6 +88,23 @@ def must_fit(todays: Sequence[Pod], catalogue: Catalogue) -> list[Pod]:
         return replace(pod, spec=replace(pod.spec, overhead=overhead)) if more else pod
 
     return list(map(grown, todays))
+
+
+def group_maximum(
+    catalogue: Catalogue, instance: InstanceType, cluster: Cluster, homes: Homes, counts: Mapping[Ref, float]
+) -> int:
+    """Size a group for these counts, every HPA's maximum, and the most capacity that it has had."""
+    pool, most = catalogue.pool, dict(counts)
+    for workload in cluster.workloads:
+        if (hpa := cluster.hpa_of(workload)) and workload.ref in homes:
+            most[workload.ref] = max(most.get(workload.ref, 0), hpa.max)
+    demand = demand_of(cluster, pool.name, homes, {ref: np.array([count]) for ref, count in most.items()})
+    room, needed = (
+        catalogue.allocatable(instance),
+        PoolSimulator(cluster, demand, catalogue.nodes([instance])).run().sum(),
+    )
+    had = largest([pool.peak, total(node.allocatable for node in pool.nodes)])
+    return rounded(catalogue, _LOOSER * max(needed, *(had.get(key, 0) / room[key] for key in RESOURCES)))
 
 
 def check_pods(simulator: PoolSimulator) -> None:
@@ -130,10 +156,6 @@ def advice_for(catalogue: Catalogue, bill: float, change: Retyping | None) -> Ty
         arm_saving=saving_at(catalogue.on_arm) if any(one.arch != "arm64" for one in mix) else None,
         spot_saving=None if catalogue.takes_spot else saving_at(lambda one: catalogue.price(one, spot=True)),
     )
-
-
-def monthly(hourly: float) -> float:
-    return hourly * MONTH / HOUR
 
 
 def _changed(advice: TypeAdvice, catalogue: Catalogue, change: Retyping) -> TypeAdvice:

@@ -1,26 +1,32 @@
 """The instance types for a pool that Karpenter or the Cluster Autoscaler runs."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from itertools import compress
 
 from foresail.core.plan.autoscaled import AutoscaledPool, bill_factor
-from foresail.core.plan.node_types.advice import NodeGroupSize, Retyping, check_pods, group_types, must_fit
-from foresail.model.history import Floats
-from foresail.model.pods import Ref
+from foresail.core.plan.node_types.advice import (
+    NodeGroupSize,
+    Retyping,
+    check_pods,
+    group_maximum,
+    group_types,
+    must_fit,
+)
+from foresail.model.pods import largest
 from foresail.model.resources import RESOURCES
 from foresail.model.scheduling import Requirement
-from foresail.nodes.catalogue import CHOICES, Catalogue
+from foresail.model.wording import some
+from foresail.nodes.catalogue import CHOICES, Catalogue, TypesStayError
+from foresail.nodes.history import hourly_cost
 from foresail.nodes.instance_types import InstanceType
-from foresail.nodes.pools import hourly_cost
+from foresail.nodes.labels import type_of
 from foresail.place.needs import resized
 from foresail.place.pools.demand import demand_of
 from foresail.place.pools.node_group import rounded
 from foresail.place.pools.node_pool import cheapest_types
 from foresail.place.pools.simulator import PoolSimulator
 
-_LOOSER = 1.25
-"""A maximum leaves this much more than the simulation packs into, since a real group is rarely as tight."""
+_MUCH_LARGER = 1.5
 
 
 def retype_node_pool(
@@ -52,6 +58,7 @@ def retype_group(scaled: AutoscaledPool, catalogue: Catalogue) -> Retyping | Non
 def _simulator(
     scaled: AutoscaledPool, catalogue: Catalogue, candidates: Sequence[InstanceType]
 ) -> PoolSimulator:
+    _check_understood(scaled, catalogue)
     todays = must_fit(scaled.simulators[scaled.stages.today].demand.pods, catalogue)
     offers = catalogue.nodes(list(dict.fromkeys([*candidates, *catalogue.running])))
     check_pods(simulator := scaled.simulator(scaled.stages.merged, offers, todays))
@@ -70,24 +77,32 @@ def _retyping(scaled: AutoscaledPool, simulator: PoolSimulator, types: Sequence[
 
 
 def _size(scaled: AutoscaledPool, catalogue: Catalogue, instance: InstanceType) -> NodeGroupSize:
-    """Size a group for the week's peak, and its maximum for every HPA's maximum and today's capacity."""
     merged, pool = scaled.stages.merged, scaled.pool
     cluster, highest = resized(scaled.cluster, merged.requests), merged.through_the_week(highest=True)
-    most: dict[Ref, Floats] = {ref: np.array([counts.max()]) for ref, counts in highest.items()}
-    for workload in cluster.workloads:
-        if hpa := cluster.hpa_of(workload):
-            most[workload.ref] = np.maximum(most.get(workload.ref, np.zeros(1)), hpa.max)
-    peak, ceiling = (
-        PoolSimulator(
-            cluster, demand_of(cluster, pool.name, scaled.homes, counts), catalogue.nodes([instance])
-        )
-        .run()
-        .sum(axis=1)
-        .max()
-        for counts in (highest, most)
+    demand = demand_of(cluster, pool.name, scaled.homes, highest)
+    minimum = rounded(catalogue, pool.minimum(scaled.spare))
+    peak = (
+        PoolSimulator(cluster, demand, catalogue.nodes([instance]), minimum=minimum).run().sum(axis=1).max()
     )
-    room = catalogue.allocatable(instance)
-    todays = max(sum(node.allocatable.get(key, 0) for node in pool.nodes) / room[key] for key in RESOURCES)
-    minimum = pool.minimum(scaled.spare)
-    counts = max(peak, minimum), minimum, max(_LOOSER * ceiling + scaled.spare, todays, minimum)
-    return NodeGroupSize(*(rounded(catalogue, count) for count in counts))
+    maximum = group_maximum(
+        catalogue, instance, cluster, scaled.homes, {ref: counts.max() for ref, counts in highest.items()}
+    )
+    return NodeGroupSize(
+        rounded(catalogue, peak), minimum, max(maximum, rounded(catalogue, peak + scaled.spare))
+    )
+
+
+def _check_understood(scaled: AutoscaledPool, catalogue: Catalogue) -> None:
+    """Refuse to choose types for a pool that the simulation does not describe."""
+    today = scaled.simulators[scaled.stages.today]
+    if names := today.entangled():
+        raise TypesStayError(
+            f"rules between {some(names)} and other workloads decide how many nodes it needs"
+        )
+    launched = compress(today.offers, scaled.runs[scaled.stages.today].sum(axis=0).tolist())
+    explained = largest(node.allocatable for node in (*launched, *scaled.pool.nodes))
+    for node, _ in scaled.pool.billed:
+        if any(node.allocatable.get(key, 0) > _MUCH_LARGER * explained[key] for key in RESOURCES):
+            raise TypesStayError(
+                f"it ran {type_of(node)} this week, perhaps for large pods that have since gone"
+            )

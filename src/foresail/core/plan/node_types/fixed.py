@@ -5,6 +5,7 @@ from foresail.core.plan.node_types.advice import (
     NodeGroupSize,
     Retyping,
     check_pods,
+    group_maximum,
     group_types,
     must_fit,
 )
@@ -37,5 +38,7 @@ def retype_fixed(
     if not group or [group.instance] == list(catalogue.running):
         return None, need
     instance, nodes, packing = group
-    saving, size = bill - nodes * catalogue.price(instance), NodeGroupSize(nodes, nodes, nodes)
+    # An autoscaler that was not seen may run it all the same, and must still be able to grow it.
+    size = NodeGroupSize(nodes, nodes, max(nodes, group_maximum(catalogue, instance, need.after, homes, {})))
+    saving = bill - nodes * catalogue.price(instance)
     return Retyping([instance], {instance: nodes}, saving, len(kept) - nodes, simulator, size), packing
