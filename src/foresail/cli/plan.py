@@ -9,6 +9,7 @@ from foresail.cli.options import (
     ClusterFiles,
     Config,
     CpuLimits,
+    EditFolder,
     Json,
     PatchFolder,
     PatchFormat,
@@ -52,6 +53,10 @@ def plan(
         int, typer.Option(metavar="N", min=0, help="Nodes that each pool of several may lose at its peak.")
     ] = 1,
     cpu_limits: CpuLimits = None,
+    tune_hpas: Annotated[
+        bool, typer.Option("--tune-hpas", help="Also write the tuned HPAs, which moves their triggers.")
+    ] = False,
+    edit: EditFolder = None,
     patch: PatchFolder = None,
     patch_format: PatchFormat = None,
     config: Config = None,
@@ -72,7 +77,8 @@ def plan(
     from foresail.report.plan import counts_chart, data, document
     from foresail.report.rightsize.detail import Traces, plot
 
-    patching = Patching(patch, patch_format)
+    patching = Patching(patch, patch_format, edit)
+    settings = load_settings(config).override(scale={"tune_hpa": tune_hpas or None})
     counts = {}
     usage: dict[Ref, Traces] = {}
 
@@ -98,14 +104,14 @@ def plan(
                 boot=boot,
                 spare=spare,
                 cpu_limits=cpu_limits,
-                settings=load_settings(config),
+                settings=settings,
                 each_size=keep_usage if report else None,
                 each=keep_counts,
                 progress=progress,
             )
-        if patch:
+        if patching.wanted:
             known = joined(given, opened.cluster)
-            patching.write(outputs, patches(result, known), result.platform, known)
-            if result.nodes:
+            patching.write(outputs, patches(result, known), result.platform, known, settings)
+            if patch and result.nodes:
                 patching.write_types(outputs, result.nodes, known)
         present(document(result, counts, usage), data.as_model(result) if json else None, report, outputs)

@@ -10,6 +10,7 @@ from foresail.cli.options import (
     ClusterFiles,
     Config,
     CpuLimits,
+    EditFolder,
     Json,
     PatchFolder,
     PatchFormat,
@@ -50,6 +51,7 @@ def rightsize(
     decisions: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Write the requests it would have set after each row.")
     ] = None,
+    edit: EditFolder = None,
     patch: PatchFolder = None,
     patch_format: PatchFormat = None,
     config: Config = None,
@@ -69,7 +71,8 @@ def rightsize(
     from foresail.report.rightsize import data, document
     from foresail.report.rightsize.detail import Traces, plot
 
-    patching = Patching(patch, patch_format)
+    patching = Patching(patch, patch_format, edit)
+    settings = load_settings(config)
     traces: dict[Ref, Traces] = {}
     with Outputs(source.file, config, *(cluster or ())) as outputs:
         outputs.claim(report)
@@ -93,7 +96,7 @@ def rightsize(
                 review=review,
                 lower_memory_limit=lower_memory_limit or None,
                 cpu_limits=cpu_limits,
-                settings=load_settings(config),
+                settings=settings,
                 compare=compare,
                 unmeasured=not (source.namespace or source.selector or source.exclude),
                 each=keep if decisions or report else None,
@@ -101,7 +104,7 @@ def rightsize(
             )
         if output:
             outputs.table(output, data.size_rows(result))
-        if patch:
+        if patching.wanted:
             known = joined(given, opened.cluster)
-            patching.write(outputs, patches(result, known), result.platform, known)
+            patching.write(outputs, patches(result, known), result.platform, known, settings)
         present(document(result, traces), data.as_model(result) if json else None, report, outputs)

@@ -7,6 +7,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, PlainSerializer
 
 Stage = Literal["observe", "up", "full"]
+PROMOTABLE = "Promotable"
+"""The condition that says whether the stage after the one asked for is safe, or what it lacks."""
 
 
 def format_time(seconds: float) -> str:

@@ -188,6 +188,8 @@ class ScaleSettings(Section):
     """The cost of one replica for an hour."""
     replicas: Count | None = None
     """The count that `fixed` holds. By default, `max`, or else the count that it finds."""
+    tune_hpa: bool = False
+    """Whether `plan` may write a tuned target, minimum and window to the HPA, which moves its trigger."""
     hpa: HpaSettings = Field(default_factory=HpaSettings)
     threshold: ThresholdSettings = Field(default_factory=ThresholdSettings)
     dsp: DspPolicySettings = Field(default_factory=DspPolicySettings)

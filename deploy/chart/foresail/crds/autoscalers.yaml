@@ -299,6 +299,10 @@ spec:
                     type: integer
                     minimum: 1
                     maximum: 2147483647
+                  tune_hpa:
+                    description: Whether `plan` may write a tuned target, minimum and window to the HPA, which moves
+                      its trigger.
+                    type: boolean
                   hpa:
                     description: The HPA that a replay compares with.
                     type: object
@@ -614,12 +618,13 @@ spec:
                     ? 1 : 0) + (has(dyn(self).calls) ? 1 : 0) + (has(dyn(self).startup) ? 1 : 0) + (has(dyn(self).min)
                     ? 1 : 0) + (has(dyn(self).max) ? 1 : 0) + (has(dyn(self).shrink_window) ? 1 : 0) + (has(dyn(self).recovery)
                     ? 1 : 0) + (has(dyn(self).fallback_after) ? 1 : 0) + (has(dyn(self).max_growth) ? 1 : 0) + (has(dyn(self).max_shrink)
-                    ? 1 : 0) + (has(dyn(self).price) ? 1 : 0) + (has(dyn(self).replicas) ? 1 : 0) + (has(dyn(self).hpa)
-                    ? 1 : 0) + (has(dyn(self).threshold) ? 1 : 0) + (has(dyn(self).dsp) ? 1 : 0) + (has(dyn(self).queue)
-                    ? 1 : 0) + (has(dyn(self).pid) ? 1 : 0) + (has(dyn(self).options) ? 1 : 0)'
+                    ? 1 : 0) + (has(dyn(self).price) ? 1 : 0) + (has(dyn(self).replicas) ? 1 : 0) + (has(dyn(self).tune_hpa)
+                    ? 1 : 0) + (has(dyn(self).hpa) ? 1 : 0) + (has(dyn(self).threshold) ? 1 : 0) + (has(dyn(self).dsp)
+                    ? 1 : 0) + (has(dyn(self).queue) ? 1 : 0) + (has(dyn(self).pid) ? 1 : 0) + (has(dyn(self).options)
+                    ? 1 : 0)'
                   message: unknown field. Use only policy, capacity, slo, service_time, variation, workers, saturation,
                     timeout, calls, startup, min, max, shrink_window, recovery, fallback_after, max_growth, max_shrink,
-                    price, replicas, hpa, threshold, dsp, queue, pid, options
+                    price, replicas, tune_hpa, hpa, threshold, dsp, queue, pid, options
                 x-kubernetes-preserve-unknown-fields: true
               size:
                 description: How a workload's containers are sized.

@@ -54,6 +54,10 @@ CpuLimits = Annotated[
 PatchFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write the changes for a pull request.")
 ]
+EditFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Change the manifests, Helm values or stack files there, in place."),
+]
 PatchFormat = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="kustomize, helm or stack.", show_default="kustomize; stack on Swarm"),

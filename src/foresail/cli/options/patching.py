@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from foresail.config.settings import Settings
 from foresail.core.plan.nodes import NodePlan
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError
@@ -24,22 +25,36 @@ class Patching:
 
     folder: Path | None
     form: str | None
+    edit: Path | None = None
 
     def __post_init__(self) -> None:
         if self.form and not self.folder:
             raise InputError("--patch-format chooses what --patch writes. Add --patch DIR.")
         choose_form(self.form, "")
 
+    @property
+    def wanted(self) -> bool:
+        return bool(self.folder or self.edit)
+
     def write(
-        self, outputs: Outputs, patches: Sequence[Patch], platform: str, cluster: Cluster = NO_CLUSTER
-    ) -> None:
-        """Add the patches to the folder. The cluster shows which names other namespaces use too."""
+        self,
+        outputs: Outputs,
+        patches: Sequence[Patch],
+        platform: str,
+        cluster: Cluster = NO_CLUSTER,
+        settings: Settings | None = None,
+    ) -> Sequence[Patch]:
+        """Write the patches, and return them as written: `left_out` says why one was not.
+
+        The cluster shows which names other namespaces use too.
+        """
         assert self.folder
         earlier = read_folder(self.folder)
         revision = revise(earlier, patches, choose_form(self.form, platform), cluster)
         write_folder(outputs, self.folder, earlier, revision.files)
         for message in (*_summary(revision.patches, self.folder), *revision.notes):
             outputs.say(message)
+        return revision.patches
 
     def write_types(self, outputs: Outputs, nodes: NodePlan, cluster: Cluster) -> None:
         """Add the recommended instance types to the folder."""

@@ -243,7 +243,7 @@ def _fitted(studied: Sequence[Studied], everything: Coverage | None) -> Iterator
         if advice.changed and len(names := sharing[workload.ref]) > 1:
             # The size that suits staging must not be patched into a base that production shares.
             advice = advice.withhold(
-                f"entry manifest describes {' and '.join(names[:3])}; keep entry with --exclude"
+                f"one manifest describes {' and '.join(names[:3])}; keep one with --exclude"
             )
         return WorkloadSizes(
             entry.ref,
