@@ -72,6 +72,7 @@ class Retyping(NamedTuple):
     nodes_saved: float
     simulator: PoolSimulator
     group: NodeGroupSize | None = None
+    least_gain: float = LEAST_GAIN
 
 
 def must_fit(todays: Sequence[Pod], catalogue: Catalogue) -> list[Pod]:
@@ -135,7 +136,7 @@ def advice_for(catalogue: Catalogue, bill: float, change: Retyping | None) -> Ty
         f"no other types would save {LEAST_GAIN:.0%} of its bill",
         [instance.name for instance, _ in catalogue.present.most_common()],
     )
-    if change and change.saving >= LEAST_GAIN * bill:
+    if change and change.saving >= change.least_gain * bill:
         advice, mix, bill = _changed(advice, catalogue, change), change.mix, bill - change.saving
     else:
         mix = catalogue.present

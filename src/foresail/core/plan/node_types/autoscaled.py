@@ -23,10 +23,11 @@ from foresail.nodes.labels import type_of
 from foresail.place.needs import resized
 from foresail.place.pools.demand import demand_of
 from foresail.place.pools.node_group import rounded
-from foresail.place.pools.node_pool import cheapest_types
+from foresail.place.pools.node_pool import NOISE, cheapest_types
 from foresail.place.pools.simulator import PoolSimulator
 
 _MUCH_LARGER = 1.5
+_WASTEFUL = 0.03
 
 
 def retype_node_pool(
@@ -36,7 +37,13 @@ def retype_node_pool(
     candidates = catalogue.shortlist(catalogue.allowed(catalogue.replacements, requirements), CHOICES)
     simulator = _simulator(scaled, catalogue, candidates)
     types = cheapest_types(simulator, catalogue, candidates)
-    return _retyping(scaled, simulator, types) if types else None
+    if not types:
+        return None
+    change, bill = _retyping(scaled, simulator, types), hourly_cost(scaled.billed(scaled.stages.merged))
+    # The real Karpenter gains more than the simulated one where its bill shows that it packs worse.
+    cost = sum(count * catalogue.price(one) for one, count in change.mix.items())
+    wasteful = scaled.pool.measured and cost < bill * (1 - _WASTEFUL)
+    return change._replace(least_gain=NOISE) if wasteful else change
 
 
 def retype_group(scaled: AutoscaledPool, catalogue: Catalogue) -> Retyping | None:
