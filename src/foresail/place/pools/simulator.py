@@ -157,9 +157,10 @@ def _with_fresh_starts(counts: Ints, kinds: Ints) -> tuple[Ints, Bools]:
     """
     if len(counts) <= _FRESH_AFTER:
         return counts, np.ones(len(counts), bool)
-    draws, rows, scored = np.random.default_rng(0), list[Ints](), list[bool]()
-    for period in np.split(counts, range(_FRESH_AFTER, len(counts), _FRESH_AFTER)):
-        arrival = draws.random(kinds.max(initial=0) + 1)[kinds]
+    rows, scored = list[Ints](), list[bool]()
+    for seed, period in enumerate(np.split(counts, range(_FRESH_AFTER, len(counts), _FRESH_AFTER))):
+        # A kind keeps its draw whatever kinds follow it, so that two simulations of a pool compare fairly.
+        arrival = np.random.default_rng(seed).random(kinds.max(initial=0) + 1)[kinds]
         rows += [*(period[0] * (arrival < share) for share in _BATCHES), *period]
         scored += [False] * len(_BATCHES) + [True] * len(period)
     return np.array(rows), np.array(scored)
