@@ -1,5 +1,6 @@
 """`foresail plan`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -19,7 +20,9 @@ from foresail.cli.options import (
     present,
     progress_bar,
 )
+from foresail.cli.options.review import MaxCut, Only, Summary
 from foresail.cli.options.source import SourceOptions, reads_history
+from foresail.model.errors import InputError
 
 
 @reads_history
@@ -53,12 +56,15 @@ def plan(
         int, typer.Option(metavar="N", min=0, help="Nodes that each pool of several may lose at its peak.")
     ] = 1,
     cpu_limits: CpuLimits = None,
+    only: Only = None,
+    max_cut: MaxCut = None,
     tune_hpas: Annotated[
         bool, typer.Option("--tune-hpas", help="Also write the tuned HPAs, which moves their triggers.")
     ] = False,
     edit: EditFolder = None,
     patch: PatchFolder = None,
     patch_format: PatchFormat = None,
+    summary: Summary = None,
     config: Config = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -73,12 +79,20 @@ def plan(
     from foresail.core.plan.workload import WorkloadPlan
     from foresail.model.pods import Ref
     from foresail.report.outputs import Outputs
+    from foresail.report.patches.patch import Patch
     from foresail.report.patches.plan import patches
     from foresail.report.plan import counts_chart, data, document
     from foresail.report.rightsize.detail import Traces, plot
+    from foresail.report.summary import write_summary
 
+    if only and tune_hpas:
+        raise InputError(
+            f"--only {only} leaves HPAs' triggers where they are. Leave out --tune-hpas or --only."
+        )
     patching = Patching(patch, patch_format, edit)
-    settings = load_settings(config).override(scale={"tune_hpa": tune_hpas or None})
+    settings = load_settings(config).override(
+        scale={"tune_hpa": tune_hpas or None}, size={"only": only, "max_cut": max_cut}
+    )
     counts = {}
     usage: dict[Ref, Traces] = {}
 
@@ -91,6 +105,7 @@ def plan(
 
     with Outputs(source.file, config, *(cluster or ())) as outputs:
         outputs.claim(report)
+        outputs.claim(summary)
         with on_dask(scheduler), progress_bar("Planning") as progress:
             opened, given = source.open(), as_cluster(cluster)
             result = job.plan(
@@ -109,9 +124,13 @@ def plan(
                 each=keep_counts,
                 progress=progress,
             )
-        if patching.wanted:
+        if patching.wanted or summary:
             known = joined(given, opened.cluster)
-            patching.write(outputs, patches(result, known), result.platform, known, settings)
-            if patch and result.nodes:
+            changes: Sequence[Patch] = patches(result, known)
+            if patching.wanted:
+                changes = patching.write(outputs, changes, result.platform, known, settings)
+            if patch and result.nodes and not settings.of("").size.only:
                 patching.write_types(outputs, result.nodes, known)
+            if summary:
+                outputs.text(summary, [write_summary(result, changes, opened.selection)])
         present(document(result, counts, usage), data.as_model(result) if json else None, report, outputs)

@@ -1,5 +1,6 @@
 """`foresail rightsize`."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +21,12 @@ from foresail.cli.options import (
     present,
     progress_bar,
 )
+from foresail.cli.options.review import MaxCut, Only, Summary
 from foresail.cli.options.source import SourceOptions, reads_history
+from foresail.model.errors import InputError
+
+UNDER_PROVISIONED = 3
+"""The check's own exit code, so that a pipeline can tell its verdict from a crash or from bad input."""
 
 
 @reads_history
@@ -46,6 +52,8 @@ def rightsize(
         bool, typer.Option("--lower-memory-limit", help="Let memory limits go down with their requests.")
     ] = False,
     cpu_limits: CpuLimits = None,
+    only: Only = None,
+    max_cut: MaxCut = None,
     compare: Annotated[bool, typer.Option("--compare", help="Replay every policy, resizing live.")] = False,
     output: Annotated[Path | None, typer.Option(metavar="OUT", help="Write the sizes as a table.")] = None,
     decisions: Annotated[
@@ -54,6 +62,14 @@ def rightsize(
     edit: EditFolder = None,
     patch: PatchFolder = None,
     patch_format: PatchFormat = None,
+    summary: Summary = None,
+    fail_under_provisioned: Annotated[
+        bool,
+        typer.Option(
+            "--fail-under-provisioned",
+            help="Exit with 3 if --cluster gives less than runs now, and too little.",
+        ),
+    ] = False,
     config: Config = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -67,15 +83,21 @@ def rightsize(
     from foresail.commands.rightsize.workload import SizingTimeline
     from foresail.model.pods import Ref
     from foresail.report.outputs import Outputs
+    from foresail.report.patches.patch import Patch
     from foresail.report.patches.sizes import patches
     from foresail.report.rightsize import data, document
+    from foresail.report.rightsize.check import check_messages
     from foresail.report.rightsize.detail import Traces, plot
+    from foresail.report.summary import write_summary
 
+    if fail_under_provisioned and not cluster:
+        raise InputError("--fail-under-provisioned checks manifests. Give them with --cluster.")
     patching = Patching(patch, patch_format, edit)
     settings = load_settings(config)
     traces: dict[Ref, Traces] = {}
     with Outputs(source.file, config, *(cluster or ())) as outputs:
         outputs.claim(report)
+        outputs.claim(summary)
         outputs.claim(output, table=True)
         with ExitStack() as stack:
             write = stack.enter_context(outputs.growing_table(decisions)) if decisions else None
@@ -96,6 +118,8 @@ def rightsize(
                 review=review,
                 lower_memory_limit=lower_memory_limit or None,
                 cpu_limits=cpu_limits,
+                only=only,
+                max_cut=max_cut,
                 settings=settings,
                 compare=compare,
                 unmeasured=not (source.namespace or source.selector or source.exclude),
@@ -104,7 +128,15 @@ def rightsize(
             )
         if output:
             outputs.table(output, data.size_rows(result))
-        if patching.wanted:
+        if patching.wanted or summary:
             known = joined(given, opened.cluster)
-            patching.write(outputs, patches(result, known), result.platform, known, settings)
+            changes: Sequence[Patch] = patches(result, known)
+            if patching.wanted:
+                changes = patching.write(outputs, changes, result.platform, known, settings)
+            if summary:
+                outputs.text(summary, [write_summary(result, changes, opened.selection)])
+        for message in check_messages(result, given) if fail_under_provisioned and given else ():
+            outputs.say(message)
         present(document(result, traces), data.as_model(result) if json else None, report, outputs)
+    if fail_under_provisioned and any(workload.shortfalls for workload in result.workloads):
+        raise typer.Exit(UNDER_PROVISIONED)

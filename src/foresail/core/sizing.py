@@ -22,6 +22,7 @@ from foresail.size.evidence.cuts import requiring_evidence
 from foresail.size.needs import Goal
 from foresail.size.recommend import Study
 from foresail.size.recommendation import Findings, Need, Recommendation
+from foresail.size.settings import SizeSettings
 
 
 class Counting(NamedTuple):
@@ -81,7 +82,7 @@ def settle(studied: Study, *, spread: bool = True) -> Recommendation:
     The study must have been through `requiring_evidence`. What is someone else's to change is left alone.
     """
     workload, constraints, settings = studied.workload, studied.constraints, studied.goal.settings
-    needs, replicas = {name: dict(found.needs) for name, found in studied.findings.items()}, None
+    needs, replicas = {name: _taken(found, settings) for name, found in studied.findings.items()}, None
     if hpa := constraints.hpa:  # it owns the count, and adds pods by itself
         for container in (container for container in workload.template.containers if container.name in needs):
             needs[container.name] = {
@@ -103,8 +104,27 @@ def settle(studied: Study, *, spread: bool = True) -> Recommendation:
     while (found := joint.trigger_obstacles(advice, studied)).keys() - obstacles.keys():
         obstacles = found | obstacles
         advice = fit(studied, _fixed(needs, obstacles), None if CPU in obstacles else replicas)
-    advice = replace(advice, notes=(*advice.notes, *dict.fromkeys(obstacles.values())))
+    notes = (*advice.notes, *dict.fromkeys(obstacles.values()))
+    advice = replace(advice, notes=notes, count_stays=_why_count_stays(advice, settings))
     return studied.remarked(joint.retarget(advice) if advice.changed else advice)
+
+
+def _taken(found: Findings, settings: SizeSettings) -> dict[str, Need]:
+    """Return a container's needs, with those that the user does not take left as words."""
+    return {
+        key: need if settings.only in (None, "sizes", key) else need.only_said(key, _why_only(settings))
+        for key, need in found.needs.items()
+    }
+
+
+def _why_count_stays(advice: Recommendation, settings: SizeSettings) -> str:
+    if advice.harmed:  # its load and its counts since the cut say little of how it runs without it
+        return "a cut that did harm is to be taken back first"
+    return _why_only(settings) if settings.only else ""
+
+
+def _why_only(settings: SizeSettings) -> str:
+    return f"--only {settings.only} leaves it as it is"
 
 
 def _fixed(needs: Needs, reasons: Mapping[str, str]) -> Needs:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from foresail.model.errors import InputError
@@ -56,6 +57,11 @@ def format_duration(seconds: float) -> str:
         if seconds >= minimum:
             return f"{round(seconds / size, 1):g} {unit}"
     return f"{seconds * 1000:.3g} ms" if seconds else "0 s"
+
+
+def format_day(seconds: float) -> str:
+    """The date in UTC of a time in seconds since 1970."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"
 
 
 def format_share(share: float) -> str:

@@ -25,6 +25,8 @@ SCALABLE_KINDS = (
 """Kinds whose pods share one load. More pods do not relieve a StatefulSet's shard, a daemon or a job."""
 ABOVE_TRIGGER = 1.25
 TRIGGER_TOLERANCE = 0.04
+NEAR_TRIGGER = 0.8
+"""Pods that carried this share of a trigger were scaled by it, since an HPA rounds its count up."""
 
 
 def held_by_resize(times: Floats, resized: Floats, hold: float) -> Floats:
@@ -40,7 +42,12 @@ def split(need: float, cap: float, replicas: int) -> tuple[float, int]:
 
 def keep_trigger(target: float, old_request: float, new_request: float) -> float:
     """The utilisation target, in whole percent, at which an HPA scales at the same usage as before."""
-    return max(1, round(100 * target * old_request / new_request)) / 100
+    return target_for(target * old_request, new_request)
+
+
+def target_for(trigger: float, request: float) -> float:
+    """The utilisation target, in whole percent, at which an HPA scales at this usage."""
+    return max(1, round(100 * trigger / request)) / 100
 
 
 def spread_out(
@@ -91,11 +98,32 @@ def retarget(advice: Recommendation) -> Recommendation:
     for place, metric in enumerate(hpa.metrics):
         old, new = requested(advice.workload.template, metric), requested(advice.template, metric)
         moves = is_share_of_request(metric) and old and new
-        if moves and (target := keep_trigger(metric.target, old, new)) != metric.target:
-            change = Retarget(place, metric.name, metric.target, target, metric.target * old)
+        if moves and (target := target_for(trigger := _trigger(advice, metric), new)) != metric.target:
+            change = Retarget(place, metric.name, metric.target, target, trigger)
             why = _effect(change, old, new, advice.pods, hpa)
             advice = replace(advice.noting(why), retargets=(*advice.retargets, change))
     return advice
+
+
+def _trigger(advice: Recommendation, metric: HpaMetric) -> float:
+    """Return the usage of one pod at which the HPA is to scale out: as now, unless a cut has lowered it.
+
+    Keeping a lowered trigger while the request goes back would keep the extra replicas, at the larger size.
+    """
+    watched = [container.name for container in advice.workload.template.lasting(metric.container)]
+    present, new = (
+        metric.target * requested(pod, metric) for pod in (advice.workload.template, advice.template)
+    )
+    for name, resource, size in advice.each():
+        change = size.need.takes_back
+        if not (change and resource == metric.name and name in watched and size.request != size.old_request):
+            continue
+        if any(trouble.symptom == "extra replicas" for trouble in change.harms):
+            # No history records the target. It stays, unless the HPA used to scale out sooner.
+            carried = sum(change.carried.get(container, 0) for container in watched)
+            unmoved = carried >= NEAR_TRIGGER * new or (metric.target <= 1 and not change.scaled_out)
+            return new if unmoved else max(present, carried)
+    return present
 
 
 def _unseen_autoscaler(study: Study) -> str:
@@ -123,13 +151,16 @@ def _why_stuck(advice: Recommendation, metric: HpaMetric, study: Study) -> str:
         return ""
     if pod.expects_sidecar and not (metric.container or study.injected or study.constraints.pods):
         return f"{scales}, and the injected sidecar's was not seen; add its pods to --cluster"
-    target = keep_trigger(metric.target, old, new)
+    trigger = _trigger(advice, metric)
+    target = target_for(trigger, new)
+    if target == metric.target and trigger != metric.target * old:
+        return ""  # the request alone takes the trigger back to where it was
     if hpa.rivals:
         return f"{scales}, and {' and '.join(hpa.rivals)} scales it too: keep one autoscaler"
     if not hpa.patchable:
         where = "change both there" if hpa.scaled_object else "give --kubeconfig or --cluster to patch both"
         return f"{scales}, so its target must go from {metric.target:.0%} to {target:.0%} with them: {where}"
-    if abs(target * new / (metric.target * old) - 1) > TRIGGER_TOLERANCE:
+    if abs(target * new / trigger - 1) > TRIGGER_TOLERANCE:
         return f"{scales}, and no whole percentage keeps its trigger: make that target an AverageValue"
     return ""
 

@@ -117,7 +117,6 @@ def _from_usage(usage: Usage, container: Container, goal: Goal, batch: bool) -> 
             need, leaks[resource] = allow_for_leak(need, leak, resource, container, goal.settings), leak
         needs[resource] = need
     coverage = {resource: Coverage.of(usage.history, TABLE[resource].column) for resource in needs}
-    ran_at = {key: amount for key in RESOURCES if (amount := usage.latest(f"{key}_request"))}
     return Findings(
         needs,
         usage.oom_kills,
@@ -125,7 +124,9 @@ def _from_usage(usage: Usage, container: Container, goal: Goal, batch: bool) -> 
         risks=risks,
         coverage=coverage,
         runs=usage.runs,
-        ran_at=ran_at,
+        ran_at=usage.latest_sizes("request"),
+        ran_under=usage.latest_sizes("limit"),
+        ran_on=usage.steady_pods(),
     )
 
 

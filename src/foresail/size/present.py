@@ -7,7 +7,6 @@ from foresail.model.cluster import Workload
 from foresail.model.history import History
 from foresail.model.pods import CPU, Container, Pod, PodSpec
 from foresail.model.policies import Hpa, HpaMetric
-from foresail.model.resources import RESOURCES
 from foresail.model.units import parse_quantity, parse_share
 from foresail.size.usage import Usage
 
@@ -67,8 +66,5 @@ def injected_containers(template: PodSpec, pods: Sequence[Pod]) -> tuple[Contain
 
 
 def _recorded_container(name: str, usage: Usage) -> Container:
-    requests, limits = (
-        {key: amount for key in RESOURCES if (amount := usage.latest(f"{key}_{side}"))}
-        for side in ("request", "limit")
-    )
+    requests, limits = usage.latest_sizes("request"), usage.latest_sizes("limit")
     return Container(name, usage.history.labels.get("image", ""), requests, limits)

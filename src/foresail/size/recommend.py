@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from foresail.model.cluster import BATCH_KINDS, Workload
 from foresail.model.history import History
-from foresail.model.resources import RESOURCES, show
+from foresail.model.resources import RESOURCES
 from foresail.size.constraints import Constraints
 from foresail.size.constraints.room import why_data_is_at_risk
+from foresail.size.evidence.changes import size_changes
+from foresail.size.evidence.harm import allow_for_changes
 from foresail.size.needs import Goal, examine
 from foresail.size.present import injected_containers, match_containers, recorded_hpa, recorded_workload
 from foresail.size.recommendation import Findings, Need, Recommendation
@@ -95,6 +97,9 @@ def study(
             continue
         once, seen = batch or container.role == "init", bool(workload and not workload.from_pod)
         found = examine(usage, container, goal, batch=once, kills=kills, probes_seen=seen)
+        if usage:
+            changes = list(size_changes(named, container.name, constraints.hpa, goal.risk))
+            found = allow_for_changes(found, container, changes)
         if container not in declared.written:
             found = _only_said(found, "it is not in the manifest, so set this where it is injected")
         elif declared.from_pod and container in starters and len(starters) > 1:
@@ -129,13 +134,4 @@ def study(
 
 def _only_said(found: Findings, why: str) -> Findings:
     """The needs as words, with nothing to apply."""
-    needs = dict(found.needs)
-    for resource in RESOURCES:
-        need = needs[resource]
-        if need.amount is not None:
-            needs[resource] = replace(
-                need,
-                amount=None,
-                reasons=(*need.reasons, f"it needs {show(resource, need.amount)}, but {why}"),
-            )
-    return replace(found, needs={key: needs[key] for key in RESOURCES})
+    return replace(found, needs={key: found.needs[key].only_said(key, why) for key in RESOURCES})

@@ -8,6 +8,8 @@ from typing import Literal, Self
 from foresail.model.cluster import Workload
 from foresail.model.pods import CPU, PodSpec
 from foresail.model.policies import Hpa
+from foresail.model.resources import show
+from foresail.size.evidence.changes import Allocation, SizeChange
 from foresail.size.evidence.coverage import Coverage
 from foresail.size.evidence.growth import Leak
 
@@ -47,6 +49,15 @@ class Need:
     """Whether what holds it is a lack of evidence."""
     known_at: float | None = None
     """When that evidence will be there, in seconds since 1970."""
+    takes_back: SizeChange | None = None
+    """The change that shows the present size to do harm. The request and limit return to its larger size."""
+
+    def only_said(self, resource: str, why: str) -> Self:
+        """Return the need as words, with nothing to apply."""
+        if self.amount is None:
+            return replace(self, takes_back=None)
+        said = f"it needs {show(resource, self.amount)}, but {why}"
+        return replace(self, amount=None, reasons=(*self.reasons, said), takes_back=None)
 
     def held(self, why: str, *, fixed: bool = False) -> Self:
         return replace(self, hold=why if fixed else self.hold or why, fixed=self.fixed or fixed)
@@ -66,8 +77,16 @@ class Size:
     """The request that it would get, if something that it waits for or depends on keeps it from changing."""
 
     @property
+    def old(self) -> Allocation:
+        return Allocation(self.old_request, self.old_limit)
+
+    @property
+    def new(self) -> Allocation:
+        return Allocation(self.request, self.limit)
+
+    @property
     def changed(self) -> bool:
-        return (self.request, self.limit) != (self.old_request, self.old_limit)
+        return self.new != self.old
 
     def but(self, reason: str, **changes: float | None) -> Self:
         return replace(self, reasons=(*self.reasons, reason), **changes)  # type: ignore[arg-type]
@@ -78,6 +97,11 @@ class Size:
         return self.but(
             reason, request=self.old_request, limit=self.old_limit, likely=self.likely or self.request
         )
+
+    @property
+    def taken_back(self) -> bool:
+        """Whether it undoes a cut that did harm."""
+        return self.changed and self.need.takes_back is not None
 
     @property
     def waits(self) -> bool:
@@ -105,6 +129,12 @@ class Findings:
     """The seconds that its pods took to get ready, if that was seen."""
     ran_at: Mapping[str, float] = field(default_factory=dict)
     """The requests that the history last recorded, which a manifest from Git may not have."""
+    ran_under: Mapping[str, float] = field(default_factory=dict)
+    """The limits that it last recorded."""
+    ran_on: int | None = None
+    """How many pods ran through its last day, if that was one number."""
+    changes: tuple[SizeChange, ...] = ()
+    """The changes of size that the history shows."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +170,8 @@ class Recommendation:
     """Why neither its sizes nor its replicas may be changed, if they may not: it is someone else's."""
     manual: str = ""
     """Why a person must apply the change, if no patch may hold it."""
+    count_stays: str = ""
+    """Why its replicas and its autoscaler are not to be planned anew, if they are not."""
 
     def each(self) -> Iterator[tuple[str, str, Size]]:
         """Yield each container, resource and size."""
@@ -160,6 +192,25 @@ class Recommendation:
     def short(self) -> bool:
         """Whether it needs more than it has, even if that cannot be given."""
         return any(size.need.short for _, _, size in self.each())
+
+    @property
+    def harmed(self) -> bool:
+        """Whether it has a size that was seen to do harm, even if that cannot be taken back."""
+        return any(need.takes_back for found in self.findings.values() for need in found.needs.values())
+
+    @property
+    def pods_after(self) -> float:
+        """How many pods will run on average. Those that a cut brought go when it is taken back."""
+        if self.replicas is not None:
+            return self.replicas
+        counts = (
+            trouble.expected
+            for _, _, size in self.each()
+            if size.need.takes_back and size.request != size.old_request
+            for trouble in size.need.takes_back.harms
+            if trouble.symptom == "extra replicas"
+        )
+        return min([self.pods, *counts])
 
     @property
     def status(self) -> Status:
@@ -202,7 +253,7 @@ class Recommendation:
         sizes = [
             size[resource] for size in self.sizes.values() if resource in size and size[resource].old_request
         ]
-        pods = self.pods if self.replicas is None else self.replicas
+        pods = self.pods_after
         return sum((size.old_request or 0) * self.pods - (size.request or 0) * pods for size in sizes)
 
     def without(self, resource: str, why: str) -> Self:

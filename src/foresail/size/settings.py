@@ -50,6 +50,10 @@ class SizeSettings(Section):
     """A Job or CronJob has enough history after this many runs."""
     min_change: Annotated[Share, Field(le=1)] = 0.1
     """A smaller saving is not worth a rollout."""
+    max_cut: Annotated[Share, Field(le=1)] | None = None
+    """The largest share of a request or a limit that one review may take away."""
+    only: Literal["cpu", "memory", "sizes"] | None = None
+    """Change one resource alone, or all sizes. A plan then leaves replicas and instance types alone."""
     warm_up: Annotated[Duration, Field(le=DAY)] = 5 * MINUTE
     """How long a new pod takes to start. Its CPU meanwhile counts for the limit, and not for the request."""
     min_cpu: Cores = 0.01

@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from foresail.model.compiled import kernel
 from foresail.model.errors import InputError
 from foresail.model.history import Floats, History
+from foresail.model.resources import RESOURCES
 from foresail.model.units import DAY, WEEK
 
 REQUIRED_COLUMNS = ("cpu", "memory")
@@ -43,6 +44,13 @@ class Usage:
     def _daily(self) -> dict[str, Daily]:
         return {}
 
+    @property
+    def _counts(self) -> Floats:
+        """The pods in each row. Empty if the history does not tell."""
+        return next(
+            (self.history[name] for name in ("pods", "replicas") if name in self.history), np.empty(0)
+        )
+
     def daily(self, column: str) -> Daily:
         if column not in self._daily:
             self._daily[column] = Daily(*_by_day(self.history[column], rows_a_day(self.history.step)))
@@ -56,6 +64,10 @@ class Usage:
     def latest(self, column: str) -> float | None:
         """A request or limit as it last stood. Zero means that none is set."""
         return (_last_known(self.history[column]) or None) if column in self.history else None
+
+    def latest_sizes(self, side: Literal["request", "limit"]) -> dict[str, float]:
+        """The requests or the limits that were last set, by resource."""
+        return {key: amount for key in RESOURCES if (amount := self.latest(f"{key}_{side}"))}
 
     @cached_property
     def oom_kills(self) -> int:
@@ -80,13 +92,19 @@ class Usage:
 
     def max_pods(self) -> int:
         """The most pods that ran, beyond the moments of a rollout. Zero if the history does not tell."""
-        counts = next((self.history[name] for name in ("pods", "replicas") if name in self.history), None)
-        return 0 if counts is None else math.ceil(np.quantile(np.nan_to_num(counts), 0.995))
+        return math.ceil(np.quantile(np.nan_to_num(self._counts), 0.995)) if len(self._counts) else 0
+
+    def steady_pods(self) -> int | None:
+        """How many pods ran through the last day, beyond the moments of a rollout. None if that varied."""
+        counts = self._counts[-rows_a_day(self.history.step) :]
+        if not len(counts := counts[counts > 0]):
+            return None
+        low, high = np.quantile(counts, (0.03, 0.97))
+        return round(low) if low == high else None
 
     def was_autoscaled(self) -> bool:
         """Whether the count of pods moved more often, and for longer, than rollouts or people move it."""
-        counts = next((self.history[name] for name in ("pods", "replicas") if name in self.history), None)
-        if counts is None or not len(counts := counts[counts > 0]):
+        if not len(counts := self._counts[self._counts > 0]):
             return False
         low, high = np.quantile(counts, (0.03, 0.97))
         return bool(low < high and np.count_nonzero(np.diff(counts)) >= 6)

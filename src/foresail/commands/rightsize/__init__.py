@@ -9,6 +9,7 @@ from pathlib import Path
 from foresail.commands.isolation import Skipped, attempt, raise_if_all_failed
 from foresail.commands.known_cluster import as_cluster, joined, notes_of
 from foresail.commands.parallel import Progress, in_parallel
+from foresail.commands.rightsize.last_review import freed_by_changes
 from foresail.commands.rightsize.workload import SizingTimeline, Studied, Task, Wanted, study_workload
 from foresail.commands.titles import titles_of
 from foresail.config.settings import Settings
@@ -34,6 +35,7 @@ from foresail.size.evidence.cuts import requiring_evidence
 from foresail.size.needs import Goal
 from foresail.size.recommend import Study
 from foresail.size.recommendation import Recommendation
+from foresail.size.shortfall import shortfalls
 from foresail.size.usage import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 
 
@@ -53,13 +55,20 @@ class WorkloadSizes:
     containers_named: bool
     monthly_value: float = 0.0
     """What the requests that it frees cost a month. That is saved only once nodes go."""
+    monthly_saved: float = 0.0
+    """The same for the changes that its history recorded, less any replicas that they brought."""
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Each way in which its manifest gives less than runs now, and too little."""
+        return list(shortfalls(self.recommendation)) if self.declared else []
 
 
 @dataclass(frozen=True)
 class Rightsizing:
     source: str
     workloads: Sequence[WorkloadSizes]
-    """The under-provisioned first, then by saving."""
+    """Those that a cut harmed first, then the under-provisioned, then by saving."""
     notes: Sequence[str]
     platform: str = "kubernetes"
     skipped: Sequence[Skipped] = ()
@@ -107,6 +116,8 @@ def rightsize(
     review: str | float | None = None,
     lower_memory_limit: bool | None = None,
     cpu_limits: str | None = None,
+    only: str | None = None,
+    max_cut: str | float | None = None,
     settings: Settings | None = None,
     compare: bool = False,
     unmeasured: bool = True,
@@ -124,6 +135,8 @@ def rightsize(
         review: How long the sizes must hold, such as "7d".
         lower_memory_limit: Let memory limits fall with their requests.
         cpu_limits: What becomes of CPU limits, as the setting `size.cpu_limits`.
+        only: "cpu" or "memory", to change that alone.
+        max_cut: The largest share of a request or a limit to take away, such as "30%".
         settings: Settings for every workload, or by name. The keywords here override them.
         compare: Also replay every sizing policy.
         unmeasured: Also list the cluster's workloads that have no history.
@@ -141,6 +154,8 @@ def rightsize(
         "review": review,
         "lower_memory_limit": lower_memory_limit,
         "cpu_limits": cpu_limits,
+        "only": only,
+        "max_cut": max_cut,
     }
     settings = (settings or Settings()).override(risk=risk, size=size)
     given = as_cluster(cluster)
@@ -178,14 +193,16 @@ def rightsize(
     skipped += [result for result in fitted if isinstance(result, Skipped)]
     raise_if_all_failed(skipped, len(workloads))
     names = [*(workload.name for workload in workloads), *(str(failure.ref) for failure in skipped)]
-    notes = [*notes_of(opened, known), *settings.unused(names)]
+    # Settings for another team's workloads are not misspelt.
+    notes = [*notes_of(opened, known), *(() if opened.selection else settings.unused(names))]
     return Rightsizing(opened.title, workloads, notes, known.platform, skipped, everything)
 
 
 def _valued(workload: WorkloadSizes, rates: Rates) -> WorkloadSizes:
     advice = workload.recommendation
     freed = {resource: advice.saving(resource) for resource in RESOURCES}
-    return replace(workload, monthly_value=rates.of_workload(advice.workload.ref, freed))
+    value = functools.partial(rates.of_workload, advice.workload.ref)
+    return replace(workload, monthly_value=value(freed), monthly_saved=value(freed_by_changes(advice)))
 
 
 def _read(source: Source) -> Histories:
@@ -271,12 +288,12 @@ def _rooms_at_peak(studies: Iterable[Study]) -> dict[str, tuple[Room, ...]]:
     return rooms
 
 
-def _rank(workload: WorkloadSizes) -> tuple[bool, bool, int, float, str]:
+def _rank(workload: WorkloadSizes) -> tuple[bool, bool, bool, int, float, str]:
     advice = workload.recommendation
     kills = sum(found.oom_kills for found in advice.findings.values()) if advice.short else 0
     saving = workload.monthly_value
     under = advice.short or advice.status in ("under-provisioned", "unschedulable")
-    return not advice.short, not under, -kills, saving if under else -saving, workload.name
+    return not advice.harmed, not advice.short, not under, -kills, saving if under else -saving, workload.name
 
 
 def _totals(some: Sequence[SizingOutcomes]) -> SizingOutcomes:

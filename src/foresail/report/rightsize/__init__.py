@@ -1,7 +1,7 @@
 """Right-sizing, for people."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from foresail.commands.rightsize import Rightsizing, WorkloadSizes
@@ -10,12 +10,14 @@ from foresail.model.resources import RESOURCES
 from foresail.model.units import GIB, MONTH, format_duration, format_share
 from foresail.model.wording import counted, some
 from foresail.report.document import Block, Cell, Detail, Document, Figure, Figures, Note, Table, Tone
+from foresail.report.last_review import last_review_tables, take_back_tables
 from foresail.report.rightsize.detail import Traces, change_cell, detail, policy_table, reason_rows, risk_cell
 from foresail.report.rightsize.swarm import for_platform
 from foresail.size.recommendation import Status
 
 EXPLAINED = 12
 """The terminal gives the reasons for this many workloads."""
+_PRICED = "at your nodes' prices, or else the usual; plan says which nodes go"
 _TITLES = {CPU: "CPU", MEMORY: "memory", DISK: "disk"}
 _TONES: dict[Status, Tone] = {
     "under-provisioned": "bad",
@@ -28,7 +30,13 @@ _TONES: dict[Status, Tone] = {
 
 
 def document(result: Rightsizing, traces: Mapping[Ref, Traces] | None = None) -> Document:
-    blocks: list[Block] = [Figures(list(_figures(result))), _sizes(result), _reasons(result)]
+    blocks: list[Block] = [
+        Figures([*request_figures(result), _count_figure(result), *risk_figures(result)]),
+        *take_back_tables(result.workloads, result.titles),
+        _sizes(result),
+        _reasons(result),
+        *last_review_tables(result.workloads, result.titles),
+    ]
     if policies := result.policies:
         blocks.append(policy_table(policies))
     details = [
@@ -87,7 +95,7 @@ def notes(result: Rightsizing) -> list[Note]:
     ]
 
 
-def _figures(result: Rightsizing) -> Iterator[Figure]:
+def request_figures(result: Rightsizing, priced: str = _PRICED) -> Iterator[Figure]:
     advice = [workload.recommendation for workload in result.workloads]
     for resource, label, unit, name in ((CPU, "CPU", 1, "cores"), (MEMORY, "Memory", GIB, "GiB")):
         sizes = (
@@ -110,17 +118,24 @@ def _figures(result: Rightsizing) -> Iterator[Figure]:
         yield Figure(
             label,
             f"${abs(value):,.0f} a month",
-            "at your nodes' prices, or else the usual; plan says which nodes go",
+            priced,
         )
+
+
+def _count_figure(result: Rightsizing) -> Figure:
+    advice = [workload.recommendation for workload in result.workloads]
     statuses = ", ".join(
         f"{status}: {count:,}"
         for status, count in Counter(recommendation.status for recommendation in advice).items()
     )
-    yield Figure(
+    return Figure(
         "To change",
         f"{sum(recommendation.changed for recommendation in advice):,} of {len(advice):,}",
         statuses,
     )
+
+
+def risk_figures(result: Rightsizing, resources: Collection[str] = RESOURCES) -> Iterator[Figure]:
     risks = {workload.goal.risk for workload in result.workloads}
     reviews = {workload.goal.settings.review for workload in result.workloads}
     if len(risks) == len(reviews) == 1:
@@ -129,7 +144,7 @@ def _figures(result: Rightsizing) -> Iterator[Figure]:
         )
         yield Figure("Risk allowed", format_share(max(risks)), remark)
     for resource, fit in result.backtest.items():
-        if fit.chances:
+        if fit.chances and resource in resources:
             label, counts = ("CPU", "of the time") if resource == CPU else ("Memory", "of days")
             remark = f"{counts} short, when sized from the earlier history; {format_share(fit.slack)} unused"
             yield Figure(

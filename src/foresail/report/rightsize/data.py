@@ -9,6 +9,7 @@ from foresail.commands.rightsize import Rightsizing, WorkloadSizes
 from foresail.commands.rightsize.workload import SizingTimeline
 from foresail.model.pods import MEMORY, Resources
 from foresail.model.resources import RESOURCES, TABLE
+from foresail.report.last_review import LastReviewResult, last_review_models
 from foresail.report.model import ResultModel, is_none
 from foresail.report.outputs import timed_rows
 from foresail.report.rightsize import notes
@@ -73,6 +74,7 @@ class WorkloadSizesResult(ResultModel):
     containers: list[ContainerResult]
     owner: OwnerResult | None
     hpa_targets: list[Retarget]
+    shortfalls: list[str]
     notes: list[str]
 
 
@@ -83,6 +85,7 @@ class RightsizeResult(ResultModel):
     backtest: dict[str, SizingScore]
     policies: dict[str, dict[str, SizingScore]]
     workloads: list[WorkloadSizesResult]
+    last_review: list[LastReviewResult]
     skipped: dict[str, str]
     notes: list[str]
 
@@ -95,6 +98,7 @@ def as_model(result: Rightsizing) -> RightsizeResult:
         backtest=_scores(result.backtest),
         policies={name: _scores(outcomes) for name, outcomes in result.policies.items()},
         workloads=[_workload(workload) for workload in result.workloads],
+        last_review=last_review_models(result.workloads),
         skipped={result.titles[skipped.ref]: skipped.cause for skipped in result.skipped},
         notes=[note.text for note in notes(result)],
     )
@@ -141,6 +145,7 @@ def _workload(workload: WorkloadSizes) -> WorkloadSizesResult:
         owner=advice.workload.owner,
         monthly_value=workload.monthly_value,
         hpa_targets=advice.retargets,
+        shortfalls=workload.shortfalls,
     )
 
 

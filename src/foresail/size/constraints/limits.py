@@ -1,11 +1,12 @@
 """From a need to a request and a limit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from foresail.model.pods import CPU, MEMORY, Container
 from foresail.model.resources import round_down, round_up, show, tidy
+from foresail.model.units import format_share
 from foresail.size.constraints import Constraints
 from foresail.size.recommendation import Need, Size
 from foresail.size.settings import SizeSettings
@@ -68,6 +69,8 @@ def resize(
     """Choose one resource's request and limit. This is the only place where either can come down."""
     request, limit = container.requests.get(resource) or None, container.limits.get(resource) or None
     present = Size(request, limit, request, limit, need, need.reasons)
+    if need.takes_back:
+        return _taken_back(container, resource, present, bounds, settings, guaranteed)
     if need.amount is None:
         return present
     size = _sized(present, resource, need.amount, bounds, settings, guaranteed)
@@ -78,6 +81,14 @@ def resize(
     elif (1 - settings.min_change) * old < new < old <= bounds.maximum[0]:
         size = _with_present_request(size, bounds, guaranteed)
         size = size.but(f"{show(resource, old)} is near enough to keep")
+    elif settings.max_cut is not None and new < (
+        least := min(_least(resource, old, settings), bounds.maximum[0])
+    ):
+        why = f"what a cut of {format_share(settings.max_cut)} leaves"
+        why += f", though {show(resource, new)} would do (see --max-cut)"
+        size = _sized(
+            present, resource, need.amount, replace(bounds, minimum=(least, why)), settings, guaranteed
+        )
     if need.hold and limit and size.limit and size.limit < limit:
         size = size.but(f"the limit stays, since {need.hold}", limit=limit)
     if resource == CPU and settings.cpu_limits == "remove" and limit:
@@ -85,6 +96,47 @@ def resize(
             return size.but(f"the limit is not removed, since {keeper} demands one")
         return size.but("the limit is removed", limit=None)
     return size
+
+
+def _taken_back(
+    container: Container,
+    resource: str,
+    present: Size,
+    bounds: Bounds,
+    settings: SizeSettings,
+    guaranteed: bool,
+) -> Size:
+    """Return to the size before a harmful cut, and rise from there if the need is higher still."""
+    need, request, limit = present.need, present.request, present.limit
+    assert need.takes_back
+    larger = need.takes_back.larger
+    if need.fixed and guaranteed:
+        return present.but(f"the cut stays, since {need.hold}")
+    if request and not need.fixed:
+        request = max(request, min(larger.request or 0, bounds.maximum[0]))
+    if limit:
+        limit = max(limit, request or 0, min(larger.limit or 0, bounds.ratio[0] * (request or limit)))
+    earlier = replace(
+        container,
+        requests={**container.requests, resource: request or 0},
+        limits={**container.limits, resource: limit or 0},
+    )
+    size = resize(earlier, resource, replace(need, takes_back=None), bounds, settings, guaranteed=guaranteed)
+    if need.fixed or (size.request or 0) <= (request or 0):
+        why = f"the request stays, since {need.hold}" if need.fixed else "so it is taken back"
+        size = replace(present, request=request, limit=limit and max(limit, size.limit or 0))
+        size = replace(size, reasons=(need.reasons[0], why))
+    size = replace(size, old_request=present.request, old_limit=present.limit, need=need)
+    return _within(size, resource, bounds, guaranteed) if size.limit else size
+
+
+def _least(resource: str, present: float, settings: SizeSettings) -> float:
+    """The lowest that one review may take a request or a limit to."""
+    return (
+        0.0
+        if settings.max_cut is None
+        else min(present, round_up(resource, (1 - settings.max_cut) * present))
+    )
 
 
 def _sized(
@@ -128,7 +180,9 @@ def _request(size: Size, resource: str, need: float, bounds: Bounds, settings: S
             why if need > maximum else f"rounded to {high}", request=round_down(resource, maximum)
         )
     if request < minimum:
-        return size.but(f"raised to {low}", request=round_up(resource, minimum))
+        return size.but(
+            f"raised to {low}", request=minimum if minimum == old else round_up(resource, minimum)
+        )
     return Size(old, size.old_limit, request, size.limit, size.need, size.reasons)
 
 
@@ -160,6 +214,8 @@ def _limit(size: Size, resource: str, request: float, old: float, settings: Size
         return size.but(
             f"the limit stays, though {_used(size, resource, limit)} would do (see --lower-memory-limit)"
         )
+    if limit < (least := _least(resource, old, settings)):
+        limit, why = least, "the limit comes down as far as --max-cut allows"
     if limit < (
         used := min(old, max(tidy(resource, ABOVE_PEAK * need.peak), round_up(resource, need.floor)))
     ):

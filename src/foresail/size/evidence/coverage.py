@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Self
 
 import numpy as np
 
 from foresail.model.history import Bools, Floats, History
-from foresail.model.units import DAY, HOUR, WEEK, format_duration
+from foresail.model.units import DAY, HOUR, WEEK, format_day, format_duration
 from foresail.size.settings import SizeSettings
 
 HOURS_A_WEEK = 7 * 24
@@ -32,7 +31,7 @@ class Lack:
     def __str__(self) -> str:
         if self.known_at is None:
             return self.what
-        return f"{self.what}; it will be known on {datetime.fromtimestamp(self.known_at, UTC):%Y-%m-%d}"
+        return f"{self.what}; it will be known on {format_day(self.known_at)}"
 
 
 @dataclass(frozen=True, eq=False)
