@@ -9,7 +9,7 @@ from foresail.config.settings import Settings
 from foresail.controller.journal.store import JournalWriter
 from foresail.controller.platform import Platform
 from foresail.metrics.signals import Signals
-from foresail.model.units import DAY, MINUTE
+from foresail.model.units import DAY, MINUTE, WEEK
 from foresail.workers import WorkerPool
 
 
@@ -32,6 +32,11 @@ class Options:
     """Without it, every workload is only observed."""
     tenants: bool = False
     """Whether namespaces belong to people who may neither read nor sway each other's workloads."""
+
+    @property
+    def record(self) -> float:
+        """How long a record the stage `full` needs: a week, unless less history than that is to count."""
+        return min(self.history, WEEK)
 
     def tenant_groups(self, members: Iterable[Member]) -> list[list[Member]]:
         """The groups within which one workload may bear on another."""

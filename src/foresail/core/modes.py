@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from foresail.core.workload import ASKED, ManagedWorkload
-from foresail.model.capacity import Basis, Capacity
+from foresail.model.capacity import Capacity
 from foresail.model.status import Condition, ScaleAction, Stage
 from foresail.scale.stages import Mode
 
@@ -61,7 +61,7 @@ def effective_mode(
         )
         return inactive(stage, "ScaledToZero", f"Paused until {who} raises the count from zero.", paused=True)
     reason, how = _manner(workload)
-    if stage == "full" and capacity.basis not in (Basis.STATED, Basis.LEARNED):
+    if stage == "full" and not capacity.proved:
         why = " ".join(capacity.notes) or (
             "Replicas are only added, since their capacity is neither stated nor learned. Set scale.capacity."
         )

@@ -42,6 +42,11 @@ class Capacity:
     notes: tuple[str, ...] = ()
     """Where it came from, or why it cannot be trusted."""
 
+    @property
+    def proved(self) -> bool:
+        """Whether replicas may be removed on the strength of it."""
+        return self.basis in (Basis.STATED, Basis.LEARNED)
+
 
 def load_of_request(request: float, load_a_core: float = 1.0) -> float:
     """Return the load that fills a CPU request."""

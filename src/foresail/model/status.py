@@ -89,10 +89,16 @@ class Score:
     overload: float = 0.0
     actual_replicas: float = 0.0
     actual_overload: float = 0.0
+    proves: str = ""
+    """A digest of the settings and signals that it is a record of."""
+    peak: int = 0
+    """The most replicas that were wanted. A maximum below it would have given another record."""
 
-    def add(self, **step: float) -> Self:
+    def add(self, memory: float, **step: float) -> Self:
+        """Return the score after one more step. Steps fade once there are more than `memory`."""
         steps = self.steps + 1
-        means = {name: (mean := getattr(self, name)) + (new - mean) / steps for name, new in step.items()}
+        weight = 1 / min(steps, memory)
+        means = {name: (mean := getattr(self, name)) + (new - mean) * weight for name, new in step.items()}
         return replace(self, steps=steps, **means)
 
 
@@ -117,10 +123,15 @@ class Status:
 
     @property
     def troubles(self) -> list[Condition]:
-        """The conditions that need a look. Observing is a choice, and so is none of them."""
+        """The conditions that need a look. Observing is a choice, and not being promotable no fault."""
         return [
-            condition for condition in self.conditions if not condition.ok and condition.reason != "Observing"
+            condition
+            for condition in self.conditions
+            if not condition.ok and condition.reason != "Observing" and condition.type != PROMOTABLE
         ]
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
 
 
 @dataclass(frozen=True)

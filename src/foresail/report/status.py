@@ -77,7 +77,7 @@ def _detail(status: Status, history: History | None) -> list[Block]:
         ]
         blocks.append(Chart("The last day", traces, "UTC", _unit(status).lower()))
     if status.score:
-        blocks.append(_score(status.score, _unit(status), observing=status.stage == "observe"))
+        blocks.append(_score(status.score, _unit(status), shadowed=status.stage != "full"))
     rows: list[list[Cell | str]] = [
         [
             condition.type,
@@ -91,13 +91,13 @@ def _detail(status: Status, history: History | None) -> list[Block]:
     return blocks + _changes("Latest changes", status.changes)
 
 
-def _score(score: Score, unit: str, *, observing: bool) -> Table:
+def _score(score: Score, unit: str, *, shadowed: bool) -> Table:
     def row(name: str, replicas: float, overload: float) -> list[Cell | str]:
         risk = format_risk(overload) if overload else format_share(0)
         return [name, Cell(f"{replicas:,.1f}", replicas), Cell(risk, overload)]
 
     rows = [row("What ran", score.actual_replicas, score.actual_overload)]
-    if observing:
+    if shadowed:
         rows.append(row("What foresail would have run", score.replicas, score.overload))
     title = f"Since {format_time(score.since)}, over {counted(score.steps, 'step')}"
     return Table(title, ("", f"Mean {unit.lower()}", "Short of capacity"), rows)

@@ -14,16 +14,17 @@ from foresail.controller.reconcilers.replicas.runner import PolicyRunner, Policy
 from foresail.controller.reconcilers.replicas.writer import ActionWriter, remember
 from foresail.controller.reconcilers.resources import ResizeStatus
 from foresail.core.capacity import capacity_of
-from foresail.core.measure import Measurement, measure
+from foresail.core.measure import measure
 from foresail.core.measure.absence import Absence
 from foresail.core.measure.doubt import FallCheck
 from foresail.core.measure.samples import Readings
-from foresail.core.modes import EffectiveMode, effective_mode, stand_back
+from foresail.core.modes import effective_mode, stand_back
+from foresail.core.promotion import promotable, unpromotable
 from foresail.core.step import Decision, Observation, StepState, step
 from foresail.core.workload import ManagedWorkload
 from foresail.logs import describe, log
 from foresail.model.errors import InputError
-from foresail.model.status import Change, Condition, ScaleAction, Score, Stage, Status, WriteHistory
+from foresail.model.status import Change, Condition, ScaleAction, Stage, Status, WriteHistory
 from foresail.model.units import DAY, MINUTE
 from foresail.scale.fallback import counts_around
 from foresail.scale.stages import LOST, Mode, StageState
@@ -221,9 +222,13 @@ class ReplicaReconciler:
         )
         runner.record(decision, workload.in_force, state, now)
         self.demand = measurement.demand
-        # A policy that steers by response time cannot run in the shadow, where nothing answers to it.
-        scored = effective.stage != "observe" or not policy.follows_latency
-        self._keep_score(workload, effective, decision, measurement, now, scored=scored)
+        if effective.stage == "observe":
+            self._note_unwritten(workload, decision, now)
+        # Another process may have led for longer, and an edit that changes no count loses no record.
+        for earlier in filter(None, (self.status, workload.published)):
+            runner.scores.adopt(earlier.score)
+        runner.scores.add(workload, effective.mode, decision, measurement, now)
+        self._score = runner.scores.score
         said = [
             Condition("Ready", True, "Decided"),
             effective.condition,
@@ -233,11 +238,12 @@ class ReplicaReconciler:
             *contest,
             *filter(None, [sizes.condition]),
         ]
+        said += promotable(workload, policy_state.decider, capacity, self._score, said, options.record)
         return _Report(effective.stage, decision.replicas, decision.reason, said, decision.action)
 
     def _undecided(self, workload: ManagedWorkload, why: Condition, now: float) -> _Report:
         self.demand, self._stage = math.nan, self._stage._replace(mode=Mode.OBSERVE)
-        said = [why, *self._watch(workload, now, controlling=False)]
+        said = [why, *self._watch(workload, now, controlling=False), *unpromotable(workload, why)]
         return _Report("observe", None, why.message, said, stand_back(workload))
 
     def _watch(self, workload: ManagedWorkload, now: float, *, controlling: bool) -> list[Condition]:
@@ -251,36 +257,12 @@ class ReplicaReconciler:
         self._served = gone | {pod.name: now for pod in workload.pods if pod.served}
         return list(gone)
 
-    def _keep_score(
-        self,
-        workload: ManagedWorkload,
-        effective: EffectiveMode,
-        decision: Decision,
-        measurement: Measurement,
-        now: float,
-        *,
-        scored: bool,
-    ) -> None:
-        last, observing = self.status, effective.stage == "observe"
-        if (
-            last
-            and last.wanted is not None
-            and (last.revision, last.stage) != (workload.revision, effective.stage)
-        ):
-            self._score = None
-        before = workload.current if not last or last.wanted is None else last.wanted
-        if observing and decision.replicas != before:
+    def _note_unwritten(self, workload: ManagedWorkload, decision: Decision, now: float) -> None:
+        """Remember a change that would have been made, had the workload not only been observed."""
+        before = workload.current if not self.status or self.status.wanted is None else self.status.wanted
+        if decision.replicas != before:
             self._changes = remember(
                 self._changes, Change(now, before, decision.replicas, decision.why_wanted, False)
-            )
-        known = measurement.demand >= 0 and decision.serving >= 0 and not measurement.doubt
-        if scored and workload.current and known:
-            short = measurement.demand > measurement.row["ready"]
-            self._score = (self._score or Score(now)).add(
-                replicas=before,
-                overload=measurement.demand > decision.serving if observing else short,
-                actual_replicas=workload.current,
-                actual_overload=short,
             )
 
     def _conclude(self, workload: ManagedWorkload, report: _Report, now: float) -> None:

@@ -18,6 +18,7 @@ from foresail.controller.journal import VERSION, Checkpoint, JournalEntry, decid
 from foresail.controller.options import ControllerContext
 from foresail.core.capacity import LearnedCapacity, capacity_of, learn
 from foresail.core.decider import Decider
+from foresail.core.promotion import ScoreKeeper
 from foresail.core.step import Decision
 from foresail.core.workload import ManagedWorkload
 from foresail.logs import describe, log
@@ -71,6 +72,7 @@ class PolicyRunner:
         now: float,
     ) -> None:
         self.policy_state, self._name, self._state_key, self._context = policy_state, name, state_key, context
+        self.scores = ScoreKeeper(policy_state.decider, state_key.series, context.options.record)
         self._job: Future[PolicyState] | None = None
         self._now, self._failures, self._failure = now, 0, ""
         self._read_at = now + RELEARN if policy_state.warm else now

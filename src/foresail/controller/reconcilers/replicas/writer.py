@@ -14,7 +14,7 @@ from foresail.core.write_history import contest, notice
 from foresail.logs import describe, log
 from foresail.model.errors import OutdatedError
 from foresail.model.status import Change, Condition, Event, ScaleAction, Score, Status, WriteHistory
-from foresail.model.units import MINUTE
+from foresail.model.units import HOUR, MINUTE
 
 CHANGES = 5
 """How many a status keeps."""
@@ -22,6 +22,8 @@ DETAILS_EVERY = 10 * MINUTE
 """A status that differs only in wording or score is published no more often than this."""
 REASON_EVERY = MINUTE
 """The same, for one whose reason has become untrue."""
+RECORD_EVERY = 6 * HOUR
+"""The most that a restart loses of a record which is still too short for the stage `full`."""
 _EVENTS = 10
 _NUMBER = re.compile(r"\d[\d,]*(?:\.\d+)?")
 _SHARE = re.compile(r"[\d.e-]+%")
@@ -161,7 +163,17 @@ class ActionWriter:
             return True
         if age < DETAILS_EVERY:
             return False
-        return _wording(sent) != _wording(status) or _has_moved(sent.score, status.score)
+        return (
+            _wording(sent) != _wording(status)
+            or _has_moved(sent.score, status.score)
+            or self._has_grown(sent.score, status.score)
+        )
+
+    def _has_grown(self, sent: Score | None, score: Score | None) -> bool:
+        """Say whether a restart would lose too much of the record that promotion waits for."""
+        options = self._context.options
+        stored, kept = ((some.steps if some else 0) * options.step for some in (sent, score))
+        return stored < options.record and kept - stored >= RECORD_EVERY
 
     def _note_troubles(self, status: Status) -> None:
         known = (
@@ -243,4 +255,4 @@ def _has_moved(sent: Score | None, score: Score | None) -> bool:
 
     if not (sent and score):
         return sent != score
-    return score.steps >= 2 * sent.steps and means(sent) != means(score)
+    return sent.proves != score.proves or (score.steps >= 2 * sent.steps and means(sent) != means(score))
