@@ -1,13 +1,13 @@
-"""The Autoscaler's CustomResourceDefinition, from the code. generate.py writes it."""
+"""The CustomResourceDefinitions, from the code. generate.py writes them."""
 
 import json
 
 import yaml
 
 from foresail.config.settings import WorkloadSettings
-from foresail.config.spec import Spec
+from foresail.config.spec import PromotionSettings, Spec
 
-FRAME = """
+AUTOSCALER = """
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -30,7 +30,12 @@ spec:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].reason'}
         - {name: Sizes, type: string, jsonPath: '.status.conditions[?(@.type=="Sized")].reason'}
+        - {name: Promotable, type: string, jsonPath: '.status.conditions[?(@.type=="Promotable")].status'}
+        - {name: Saving, type: number, jsonPath: .status.monthlySaving}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Declared, type: string, jsonPath: .status.sizing.summary.declared, priority: 1}
+        - {name: Recommended, type: string, jsonPath: .status.sizing.summary.recommended, priority: 1}
+        - {name: Applied, type: string, jsonPath: .status.sizing.summary.applied, priority: 1}
         - {name: Why, type: string, jsonPath: .status.reason, priority: 1}
       schema:
         openAPIV3Schema:
@@ -58,22 +63,90 @@ spec:
                 current: {type: integer}
                 wanted: {type: integer}
                 reason: {type: string}
-                conditions:
-                  type: array
-                  x-kubernetes-list-type: map
-                  x-kubernetes-list-map-keys: [type]
-                  items:
-                    type: object
-                    required: [type, status, reason, lastTransitionTime]
-                    properties:
-                      type: {type: string}
-                      status: {type: string, enum: ["True", "False"]}
-                      reason: {type: string}
-                      message: {type: string}
-                      lastTransitionTime: {type: string, format: date-time}
+"""
+AUTOSCALER_SET = """
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: autoscalersets.foresail.dev
+spec:
+  group: foresail.dev
+  scope: Cluster
+  names: {kind: AutoscalerSet, plural: autoscalersets, singular: autoscalerset, shortNames: [fsas]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ceiling, type: string, jsonPath: .status.ceiling}
+        - {name: Workloads, type: integer, jsonPath: .status.workloads}
+        - {name: Observe, type: integer, jsonPath: .status.stages.observe}
+        - {name: Up, type: integer, jsonPath: .status.stages.up}
+        - {name: Full, type: integer, jsonPath: .status.stages.full}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Why, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: Keeps an Autoscaler for each workload that it selects.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata:  # its Autoscalers carry the name in a label
+              type: object
+              properties: {name: {type: string, maxLength: 63}}
+            spec: {}
+            status:
+              description: How many workloads are at each stage, and why the rest wait or are left out.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                controller: {type: string, description: The Lease of the controller that writes this status.}
+                observedGeneration: {type: integer, format: int64}
+                ceiling: {type: string}
+                workloads: {type: integer}
+                stages: {type: object, additionalProperties: {type: integer}}
+                sizingModes: {type: object, additionalProperties: {type: integer}}
+"""
+CONDITIONS = """
+type: array
+x-kubernetes-list-type: map
+x-kubernetes-list-map-keys: [type]
+items:
+  type: object
+  required: [type, status, reason, lastTransitionTime]
+  properties:
+    type: {type: string}
+    status: {type: string, enum: ["True", "False"]}
+    reason: {type: string}
+    message: {type: string}
+    lastTransitionTime: {type: string, format: date-time}
+"""
+SELECTOR = """
+type: object
+properties:
+  matchLabels:
+    description: Each of these labels must have this value.
+    type: object
+    additionalProperties: {type: string}
+  matchExpressions:
+    description: Each of these must hold.
+    type: array
+    maxItems: 64
+    items:
+      type: object
+      required: [key, operator]
+      properties:
+        key: {type: string}
+        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+        values: {type: array, items: {type: string}}
 """
 TARGET = """
-description: Anything in this namespace that has a scale subresource.
+description: Anything in this namespace that has a scale subresource, or a DaemonSet, Job or CronJob to size.
 type: object
 required: [name]
 properties:
@@ -152,18 +225,40 @@ def closed(schema):
     return schema | {"properties": properties, KEEP: True, RULES: [*schema.get(RULES, ()), rule]}
 
 
-def spec():
-    own, settings = (
-        structural(schema, schema["$defs"])
-        for schema in (Spec.model_json_schema(), WorkloadSettings.model_json_schema())
-    )
-    properties = {"target": yaml.safe_load(TARGET)} | own["properties"] | settings["properties"]
-    return closed(own | {"required": ["target"], "properties": properties})
+def schema_of(model):
+    schema = model.model_json_schema()
+    return structural(schema, schema.get("$defs", {}))
 
 
-def text():
-    crd = yaml.safe_load(FRAME)
-    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] = spec()
+def template():
+    """An Autoscaler's spec without its target."""
+    own = schema_of(Spec)
+    return own | {"properties": own["properties"] | schema_of(WorkloadSettings)["properties"]}
+
+
+def autoscaler():
+    spec = template()
+    properties = {"target": yaml.safe_load(TARGET)} | spec["properties"]
+    return text(AUTOSCALER, spec | {"required": ["target"], "properties": properties})
+
+
+def autoscaler_set():
+    selector = yaml.safe_load(SELECTOR)
+    ceiling = "An Autoscaler's spec without its target. Its stage and sizing.mode are ceilings."
+    properties = {
+        "namespaceSelector": selector | {"description": "By default, every namespace but kube-system."},
+        "selector": selector | {"description": "On the workload's own labels. By default, every workload."},
+        "template": template() | {"description": ceiling},
+        "promotion": schema_of(PromotionSettings),
+    }
+    return text(AUTOSCALER_SET, {"type": "object", "properties": properties})
+
+
+def text(frame, spec):
+    crd = yaml.safe_load(frame)
+    properties = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+    properties["spec"] = closed(spec)
+    properties["status"]["properties"]["conditions"] = yaml.safe_load(CONDITIONS)
     unshared = json.loads(json.dumps(crd))  # or YAML would use anchors
     body = yaml.safe_dump(unshared, sort_keys=False, allow_unicode=True, width=110)
     return f"# Generated from the code by make docs.\n{body}"

@@ -1,4 +1,4 @@
-"""Write the reference pages, the JSON Schema and the CRD from the code. `make docs` runs it."""
+"""Write the reference pages, the JSON Schema and the CRDs from the code. `make docs` runs it."""
 
 import io
 import runpy
@@ -17,7 +17,7 @@ from foresail.config.settings import WorkloadSettings
 from foresail.model.units import DAY, HOUR, MINUTE, format_bytes, parse_duration, parse_share
 from foresail.nodes.prices import PriceSettings
 
-CRD = "../deploy/chart/foresail/crds/autoscalers.yaml"
+CRDS = "../deploy/chart/foresail/crds"
 COMMANDS = """# Commands
 
 <!-- Generated from the code by make docs. -->
@@ -150,11 +150,13 @@ def settings():
 def pages():
     with redirect_stdout(io.StringIO()) as printed:
         schema()
+    crd = runpy.run_path(str(Path(__file__).with_name("crd.py")))
     return {
         "commands.md": commands(),
         "settings.md": settings(),
         "foresail.schema.json": printed.getvalue(),
-        CRD: runpy.run_path(str(Path(__file__).with_name("crd.py")))["text"](),
+        f"{CRDS}/autoscalers.yaml": crd["autoscaler"](),
+        f"{CRDS}/autoscalersets.yaml": crd["autoscaler_set"](),
     }
 
 

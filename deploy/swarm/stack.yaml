@@ -14,8 +14,8 @@ x-confined: &confined
 services:
   controller:
     <<: *confined
-    # It only observes, until FORESAIL_OPTIONS holds --write.
-    command: run --platform swarm --agents tasks.agent --state /state ${FORESAIL_OPTIONS:-}
+    # It observes every service, and changes none until FORESAIL_OPTIONS holds --write.
+    command: run --platform swarm --agents tasks.agent --state /state --all-services ${FORESAIL_OPTIONS:-}
     volumes:
       - {type: bind, source: "${FORESAIL_SOCKET:-/var/run/docker.sock}", target: /var/run/docker.sock}
       - {type: volume, source: state, target: /state}

@@ -43,7 +43,7 @@ class FakeSwarm(Fake):
 
     def _list(self, kind, filters):
         if kind == "nodes":
-            return [_NODE]
+            return [] if "node.label" in filters else [_NODE]
         if kind == "tasks":
             return [
                 task

@@ -42,7 +42,11 @@ class FakeKubernetes(Fake):
         if not (parts := _PATH.fullmatch(path)):
             return self._resources(path)
         namespace, plural, name, subresource = parts.groups()
-        if plural in _OPTIONAL and not any(key[0] == plural for key in list(self._objects)):
+        if (
+            plural in _OPTIONAL
+            and method != "POST"
+            and not any(key[0] == plural for key in list(self._objects))
+        ):
             raise RefusalError(404, "the server could not find the requested resource")
         if "watch" in query:
             return self._watch(plural, namespace, query)

@@ -10,7 +10,7 @@ import yaml
 from live.lab.charts import CHART, CHECKOUT, EVERYTHING, render
 from live.lab.services import TOOLS
 
-ITS_OWN = {"autoscalers/status", "events", "leases"}
+ITS_OWN = {"autoscalers", "autoscalers/status", "autoscalersets/status", "events", "leases"}
 SHARDED = {
     "write": True,
     "namespaces": ["default"],

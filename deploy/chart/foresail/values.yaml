@@ -22,6 +22,16 @@ targets:
   - {group: apps, resource: statefulsets}
   - {group: argoproj.io, resource: rollouts}
 
+# An AutoscalerSet, which enrols every workload. It observes them until its template's stage says more.
+autoscalerSet:
+  # By default a new install without `namespaces` or `selector` has it, and an upgrade leaves it as it was.
+  enabled: null
+  # Its spec. docs/sets.md explains each.
+  namespaceSelector: {}
+  selector: {}
+  template: {}
+  promotion: {}
+
 # The contents of foresail.yaml.
 settings: {}
 

@@ -8,6 +8,7 @@ import typer
 from foresail.cli.options.cluster import Context, Kubeconfig, Namespaces
 from foresail.model.errors import InputError
 from foresail.model.units import parse_duration
+from foresail.model.wording import counted
 
 
 def restore(
@@ -61,11 +62,13 @@ def restore(
         print(f"{'Would pause' if dry_run else 'Paused'} all of the controller {name}. To resume: {resume}")
     for title in done.restored:
         print(f"{'Would restore' if dry_run else 'Restored'} {title}.")
+    if done.removed:
+        print(f"Deleted {counted(len(done.removed), 'Autoscaler')} that sets had made.")
     for note in (*done.kept, *done.left):
         print(note)
     for failure in done.failed:
         print(f"foresail: {printable(failure)}", file=sys.stderr)
     if done.failed:
         raise typer.Exit(1)
-    if not (done.restored or done.left or done.kept):
+    if not (done.restored or done.left or done.kept or done.removed):
         print("Nothing needs restoring.")

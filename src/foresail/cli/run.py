@@ -34,6 +34,15 @@ def run(
     probe_host: Annotated[
         list[str] | None, _option("HOST[:PORT]", "Let Swarm services' labels probe this host.", False)
     ] = None,
+    all_services: Annotated[
+        bool, typer.Option(help="Observe every replicated Swarm service, with or without labels.")
+    ] = False,
+    default_label: Annotated[
+        list[str] | None,
+        _option(
+            "KEY=VALUE", "A label for Swarm services without their own. It implies --all-services.", False
+        ),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespaces = None,
@@ -83,6 +92,7 @@ def run(
 ) -> None:
     """Run the live controller. It only observes, until both --write and a workload's stage say more."""
     from foresail.clients.kubernetes.api import Api
+    from foresail.config.labels import DefaultLabels
     from foresail.controller.journal.store import JournalWriter
     from foresail.controller.options import Options
     from foresail.logs import log_to_stderr
@@ -109,7 +119,13 @@ def run(
         raise InputError("CPU comes from either --agents or --engine. Leave one out.")
     on_swarm = is_swarm(
         platform,
-        {"docker_host": docker_host, "engine": engine, "probe_host": probe_host},
+        {
+            "docker_host": docker_host,
+            "engine": engine,
+            "probe_host": probe_host,
+            "all_services": all_services,
+            "default_label": default_label,
+        },
         {
             "kubeconfig": kubeconfig,
             "context": context,
@@ -122,6 +138,7 @@ def run(
             "scheduler_name": scheduler_name,
         },
     )
+    defaults = DefaultLabels.parse(default_label or ()) if all_services or default_label else None
     scope = ControllerScope(checked_names("--namespace", namespace), selector, write)
     files = {"token_file": token_file, "ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
     asked: dict[str, Any] = {
@@ -163,7 +180,7 @@ def run(
             manager = stack.enter_context(swarm.connected(docker_host, duration))
             store = stack.enter_context(closing(JournalWriter(state or _default_state("swarm"), limit)))
             wired = swarm.swarm_controller(
-                manager, store, options, signals, direct, engine or (), probe_host or ()
+                manager, store, options, signals, direct, engine or (), probe_host or (), defaults
             )
             controller = stack.enter_context(wired)
         else:

@@ -1,22 +1,26 @@
 """A service's `foresail.*` labels, as the spec that Kubernetes users write in an Autoscaler."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from foresail.config.spec import Spec
+from foresail.config.settings import validate
+from foresail.config.spec import PromotionSettings, Spec
 from foresail.model.errors import InputError
 
 PREFIX = "foresail."
 PAUSED = f"{PREFIX}paused"
+IGNORE = f"{PREFIX}ignore"
+"""It keeps a service from getting the default labels."""
 KEEP = "keep"
 MAX_LABELS, DEEPEST, LONGEST = 200, 10, 10_000
+_PROMOTION = f"{PREFIX}promotion."
 _NAMED = (["scale", "calls"], ["scale", "options"])
 """Keys below these are the user's own names, which may hold dots or be numbers."""
 
 
 def own(labels: Mapping[str, str]) -> dict[str, str]:
-    """Pick out the `foresail.*` labels. A service with any of these has opted in."""
+    """Pick out the `foresail.*` labels."""
     return {key: value for key, value in labels.items() if key.startswith(PREFIX)}
 
 
@@ -31,7 +35,7 @@ def parse_labels(labels: Mapping[str, str]) -> Spec:
     for key, value in sorted(mine.items()):
         if len(key) + len(value) > LONGEST or key.count(".") > DEEPEST:
             raise InputError(f"labels: {key[:80]} is too long or has too many dots. Shorten it.")
-        if key not in (PAUSED, LOCAL_DATA) and value.strip():
+        if key not in (PAUSED, IGNORE, LOCAL_DATA) and value.strip():
             _put(tree, key, value.strip())
     if mine.get(LOCAL_DATA, "").strip() not in ("", KEEP, DISPOSABLE):
         raise InputError(f"labels: {LOCAL_DATA} is neither {KEEP} nor {DISPOSABLE}. Set it to one of them.")
@@ -46,6 +50,29 @@ def parse_labels(labels: Mapping[str, str]) -> Spec:
         if getattr(spec.placement, name):
             raise InputError(f"labels: Swarm has no {name}. Remove {PREFIX}placement.{name}.")
     return spec
+
+
+class DefaultLabels(NamedTuple):
+    """The labels for services that have none of their own."""
+
+    labels: Mapping[str, str]
+    spec: Spec
+    promotion: PromotionSettings
+
+    @classmethod
+    def parse(cls, pairs: Iterable[str]) -> Self:
+        """Read each KEY=VALUE. The keys under `foresail.promotion` set the pace, and are no service's."""
+        labels, promotion = {}, {}
+        for key, equals, value in (pair.partition("=") for pair in pairs):
+            if not (equals and key.startswith(PREFIX)) or key in (PAUSED, IGNORE, LOCAL_DATA):
+                raise InputError(f"--default-label {key} is no setting. Write it like {PREFIX}stage=up.")
+            if key.startswith(_PROMOTION):
+                promotion[key.removeprefix(_PROMOTION)] = value
+            else:
+                labels[key] = value
+        return cls(
+            labels, parse_labels(labels), validate(PromotionSettings, promotion, _PROMOTION.rstrip("."))
+        )
 
 
 def _put(tree: dict[str, Any], key: str, text: str) -> None:

@@ -13,6 +13,7 @@ from foresail.scale.loop import OBSERVED
 from foresail.scale.settings import Count, Positive
 
 LOAD = "load"
+SizingMode = Literal["Off", "Initial", "Auto"]
 _TAKEN = {LOAD, "capacity", "actual", "replicas", "event", "events", "ceiling", "resized", *OBSERVED}
 """The other columns of a policy's row."""
 _LOADED_FROM_OUTSIDE = {"tcn": "file", "chronos": "model"}
@@ -73,7 +74,7 @@ class SignalSettings(Section):
 class SizingSettings(Section):
     """Whether requests are changed. `size` says to what."""
 
-    mode: Literal["Off", "Initial", "Auto"] = "Off"
+    mode: SizingMode = "Off"
     """`Initial` sizes new replicas, and `Auto` running ones too. `Off`, if stated, only recommends."""
     probation: Annotated[Duration, Field(ge=1, le=DAY)] = 10 * MINUTE
     """How long one replica must run well with smaller sizes before the others get them."""
@@ -94,6 +95,15 @@ class PlacementSettings(Section):
     """Let foresail choose the nodes on which replicas are added."""
     emptiest_first: bool = False
     """Let foresail choose the nodes from which replicas are removed."""
+
+
+class PromotionSettings(Section):
+    """How fast a set raises its workloads toward its template's stage and sizing mode."""
+
+    batch: int = Field(5, ge=1, le=1000)
+    """How many workloads may be newly promoted at once."""
+    interval: Annotated[Duration, Field(ge=1, le=7 * DAY)] = 5 * MINUTE
+    """How long each must then run without trouble before another is promoted."""
 
 
 class Spec(Section):

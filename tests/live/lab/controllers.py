@@ -28,6 +28,7 @@ from foresail.platforms.kubernetes.wiring import kubernetes_controller
 from .services import eventually
 
 CRD = Path(__file__).parents[3] / "deploy/chart/foresail/crds/autoscalers.yaml"
+SET_CRD = CRD.with_name("autoscalersets.yaml")
 EXACT = {"policy": "hpa", "hpa": {"target": "100%", "tolerance": 0, "window": 0}, "startup": 0}
 """Asks for what the load needs and no more, so that a test can state each count."""
 PATHS = {

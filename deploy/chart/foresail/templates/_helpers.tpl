@@ -24,10 +24,12 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end }}
 
+{{/* The last label keeps an AutoscalerSet from enrolling foresail itself. */}}
 {{- define "foresail.metadata" -}}
 name: {{ include "foresail.name" (first .) }}{{ if ne (last .) "controller" }}-{{ last . }}{{ end }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "foresail.labels" . | nindent 2 }}
+  foresail.dev/ignore: "true"
 {{- end }}
 
 {{- define "foresail.image" -}}
@@ -70,6 +72,22 @@ storageClassName: {{ quote . }}
 http://{{ include "foresail.name" . }}-prometheus.{{ .Release.Namespace }}.svc:9090
 {{- else -}}
 {{ .Values.prometheus.url }}
+{{- end }}
+{{- end }}
+
+{{/*
+The name of the release's AutoscalerSet, or nothing if it has none. Helm installs no CRD on an upgrade, so
+unless told otherwise a release has a set only if it had one from the start.
+*/}}
+{{- define "foresail.setName" -}}
+{{- $name := include "foresail.globalName" . | trunc 63 | trimAll ".-" }}
+{{- $enabled := (.Values.autoscalerSet | default dict).enabled }}
+{{- if kindIs "bool" $enabled }}
+{{- if $enabled }}{{ $name }}{{ end }}
+{{- else if not (or .Values.namespaces .Values.selector) }}
+{{- if or .Release.IsInstall (and (.Capabilities.APIVersions.Has "foresail.dev/v1alpha1/AutoscalerSet") (lookup "foresail.dev/v1alpha1" "AutoscalerSet" "" $name)) }}
+{{- $name }}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -5,6 +5,15 @@
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, list, patch]}
 - {apiGroups: [foresail.dev], resources: [autoscalers], verbs: [list]}
 - {apiGroups: [foresail.dev], resources: [autoscalers/status], verbs: [patch]}
+{{- if not (or .namespaces .podsOnly) }}
+{{- /* For what an AutoscalerSet made: the workload gets its own count back, and the Autoscaler goes. */}}
+{{- range .root.Values.targets }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}/scale], verbs: [get, patch]}
+{{- end }}
+{{- if not .stale }}
+- {apiGroups: [foresail.dev], resources: [autoscalers], verbs: [delete]}
+{{- end }}
+{{- end }}
 {{- $sizes := or .sizes .root.Values.sizing.enabled }}
 {{- if or $sizes .pods .root.Values.placement.enabled }}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
@@ -19,7 +28,8 @@
 {{- define "foresail.sizeRestoreRules" }}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
-- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get]}
 {{- end }}
 
 {{- define "foresail.restoreLeaseRules" }}

@@ -5,6 +5,9 @@
 {{- if and (or .sizing.enabled .prometheus.tokenSecret) (not (include "foresail.prometheusUrl" $)) }}
 {{- fail "sizing.enabled and prometheus.tokenSecret need Prometheus. Set prometheus.url or prometheus.install." }}
 {{- end }}
+{{- if and (.autoscalerSet | default dict).enabled (or .namespaces .selector) }}
+{{- fail "autoscalerSet is for a release that sees the whole cluster. Leave out namespaces and selector, or write the set yourself." }}
+{{- end }}
 {{- if and .scheduler.enabled (not (and .write .placement.enabled .scheduler.image)) }}
 {{- fail "A scheduler places pods. Also set write, placement.enabled, and scheduler.image to your cluster's version." }}
 {{- end }}

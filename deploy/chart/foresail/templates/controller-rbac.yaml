@@ -12,6 +12,8 @@
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [list, watch]}
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}/scale], verbs: [get{{ if $.write }}, patch{{ end }}]}
 {{- end }}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list, watch]}
 {{- if .sizing.enabled }}
 - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
@@ -49,7 +51,18 @@
 {{- end }}
 
 {{- define "foresail.nodeRules" }}
-- {apiGroups: [""], resources: [nodes{{ if .placement.enabled }}, pods{{ end }}], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+{{- if .placement.enabled }}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
+{{- define "foresail.setRules" }}
+- {apiGroups: [foresail.dev], resources: [autoscalersets], verbs: [list, watch]}
+- {apiGroups: [foresail.dev], resources: [autoscalersets/status], verbs: [patch]}
+- {apiGroups: [foresail.dev], resources: [autoscalers], verbs: [create, patch, delete]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 {{- end }}
 
 {{- $who := dict "root" $ "component" "controller" }}
@@ -61,6 +74,9 @@ metadata: {{- include "foresail.metadata" (list $ "controller") | nindent 2 }}
   {{- end }}
 {{- include "foresail.grant" (merge (dict "suffix" "workloads" "namespaces" .Values.namespaces "rules" (include "foresail.workloadRules" .Values)) $who) }}
 {{- include "foresail.grant" (merge (dict "suffix" "lease" "namespaces" (list .Release.Namespace) "rules" (include "foresail.leaseRules" $)) $who) }}
-{{- if or .Values.placement.enabled (and .Values.sizing.enabled (not .Values.namespaces)) }}
+{{- if not .Values.namespaces }}
+{{- include "foresail.grant" (merge (dict "suffix" "sets" "rules" (include "foresail.setRules" .Values)) $who) }}
+{{- end }}
+{{- if or .Values.placement.enabled (not .Values.namespaces) }}
 {{- include "foresail.grant" (merge (dict "suffix" "nodes" "rules" (include "foresail.nodeRules" .Values)) $who) }}
 {{- end }}

@@ -122,6 +122,13 @@ class Api:
             body = body | {"metadata": body.get("metadata", {}) | {"resourceVersion": str(version)}}
         return self._write("PATCH", path, body, f"application/{kind}-patch+json")
 
+    def remove(self, path: str, uid: str) -> None:
+        """Delete an object, or answer 409 if another of the same name has taken its place."""
+        body = json.dumps({"preconditions": {"uid": uid}})
+        self._json(
+            "DELETE", path, content=body, headers={"Content-Type": "application/json"}, timeout=WRITE_TIMEOUT
+        )
+
     def apply(self, path: str, body: Object, manager: str) -> Object:
         """Apply server-side in this manager's name, taking the fields that it changes from any other."""
         return self._write(

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry
 
 from foresail.clients.kubernetes.api import Api
+from foresail.controller.demand import demand_of
 from foresail.controller.election import DURATION
 from foresail.controller.journal.store import JournalWriter
 from foresail.controller.manager import Controller
@@ -37,9 +38,12 @@ from foresail.platforms.kubernetes.platform import Kubernetes
 from foresail.platforms.kubernetes.resizer import PodResizer
 from foresail.platforms.kubernetes.restore.garbage_collection import collect_garbage
 from foresail.platforms.kubernetes.restore.shutdown import Shutdown
+from foresail.platforms.kubernetes.sets.reconciler import SetReconciler
 from foresail.server.http import Certificate, HttpServer, json_endpoint
 from foresail.workers import PeriodicTask
 
+SETS_EVERY = 5.0
+"""Also how long a set's Autoscaler outlasts a lowered ceiling, or one that a user has written."""
 SWITCH_INTERVAL = 0.0005
 """A request waits this long for the interpreter, several times over, while a step is running."""
 
@@ -97,10 +101,12 @@ def kubernetes_controller(
         platform, scheduler_cache = Kubernetes(api, election, scope, stop), SchedulerCache(listeners.score)
         resizer, shutdown = PodResizer(platform, admits=bool(listeners.webhook)), Shutdown(platform)
         costs = DeletionCosts(platform, scheduler_cache, always_follow=bool(listeners.extender))
+        sets = SetReconciler(platform, options.settings, lambda name: demand_of(controller, name), stop)
         periodic_tasks = [
             election.periodic_task(lambda: platform.seen_at, options.step),
             PeriodicTask("garbage collection", often, lambda: collect_garbage(platform)),
             PeriodicTask("shutdown", often, shutdown.reconcile, shutdown.finish),
+            PeriodicTask("sets", min(options.step, SETS_EVERY), sets.reconcile),
             PeriodicTask("affinity", often, AffinityReconciler(platform, usage_source, options).reconcile),
             PeriodicTask("scheduler cache", 1 if listeners.extender else often, costs.follow),
             PeriodicTask("deletion costs", min(options.step, MINUTE), costs.reconcile),

@@ -9,7 +9,7 @@ from foresail.model.errors import UnavailableError
 from foresail.platforms.swarm.placement import NodeChooser
 from foresail.platforms.swarm.platform import Swarm
 from foresail.platforms.swarm.records import ROLE, SERVICE, labels_of
-from foresail.platforms.swarm.services import UNDO, Service
+from foresail.platforms.swarm.services import UNDO, Service, read_services
 
 
 def repair(platform: Swarm, node_chooser: NodeChooser) -> None:
@@ -18,7 +18,7 @@ def repair(platform: Swarm, node_chooser: NodeChooser) -> None:
         return
     failure = None
     try:
-        for service in (services := list(map(Service, platform.engine.items("services")))):
+        for service in (services := read_services(platform.engine, platform.state.records)):
             try:
                 _mend(node_chooser, service)
             except UnavailableError as error:  # one service must not stall the rest

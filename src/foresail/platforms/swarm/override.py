@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from foresail.clients.docker import Engine, Object
@@ -14,7 +15,7 @@ from foresail.model.pods import CPU
 from foresail.platforms.swarm.declared import DECLARED, declared_sizes, dump_declared, is_same, live_sizes
 from foresail.platforms.swarm.records import read_records
 from foresail.platforms.swarm.resizer import resize_state_in
-from foresail.platforms.swarm.services import Service
+from foresail.platforms.swarm.services import Service, read_services
 
 _SIDES = {"reservations": "request", "limits": "limit"}
 _VARIABLE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)(?:(:?)([-?+])([^}]*))?\})")
@@ -29,8 +30,8 @@ class Override(NamedTuple):
 def read_override(
     engine: Engine, stack: str, files: Sequence[Field], environment: Mapping[str, str]
 ) -> Override:
-    services = [Service(raw) for raw in engine.items("services")]
-    return override_for(stack, files, environment, services, read_records(engine))
+    records = read_records(engine)
+    return override_for(stack, files, environment, read_services(engine, records), records)
 
 
 def override_for(
@@ -63,7 +64,9 @@ def _kept(
 ) -> tuple[Object, list[str]]:
     written = _merged([file["services"][name]["deploy"] for file in files])
     try:
-        spec = parse_labels(_filled(written["labels"], environment))
+        labels = _filled(written["labels"], environment)
+        deployed = replace(service, raw=service.raw | {"Spec": service.raw["Spec"] | {"Labels": labels}})
+        spec = deployed.spec if deployed.takes_defaults else parse_labels(labels)
     except InputError as error:  # the controller leaves it alone, but its last count beats the file's
         spec, notes = service.spec, [f"the controller will refuse its {error}"]
     else:

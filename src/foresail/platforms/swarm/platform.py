@@ -7,16 +7,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foresail.clients.docker import Engine, EngineError, Object, version_of
-from foresail.config.labels import DISPOSABLE, LOCAL_DATA, own
+from foresail.config.labels import DISPOSABLE, LOCAL_DATA
 from foresail.controller.platform import Role
 from foresail.core.workload import ManagedWorkload
 from foresail.model.errors import OutdatedError, UnavailableError
 from foresail.model.status import Event, ScaleAction, Status
 from foresail.platforms.swarm.lease import SwarmLease
 from foresail.platforms.swarm.metrics.addresses import log_of
-from foresail.platforms.swarm.records import STATUS, dump_status, read_records, status_in, write_record
+from foresail.platforms.swarm.records import (
+    STATUS,
+    dump_status,
+    enrolment_in,
+    read_record,
+    read_records,
+    status_in,
+    write_record,
+)
 from foresail.platforms.swarm.rollback import CAVEAT, save_target
-from foresail.platforms.swarm.services import UNDO, Service
+from foresail.platforms.swarm.services import UNDO, Service, read_services
 from foresail.platforms.swarm.tasks import is_mixed, is_stranded, pods_of, read_tasks, wanted
 from foresail.platforms.swarm.updates import why_not_write
 
@@ -33,7 +41,7 @@ class SwarmState:
 
     @property
     def opted_in(self) -> list[Service]:
-        return [service for service in self.services.values() if own(service.labels)]
+        return [service for service in self.services.values() if service.opted_in]
 
     def tasks_of(self, name: str) -> Sequence[Object]:
         return self.tasks.get(self.services[name].id, ()) if name in self.services else ()
@@ -45,12 +53,13 @@ class SwarmState:
 
 
 def read_state(engine: Engine) -> SwarmState:
-    state = SwarmState({service.name: service for service in map(Service, engine.items("services"))})
+    records = read_records(engine)
+    state = SwarmState({service.name: service for service in read_services(engine, records)})
     logs = (log_of(query) for service in state.opted_in for _, query in service.spec.signals.signals_to_read)
     proxies = [state.services[log.proxy] for log in logs if log and log.proxy in state.services]
     tasks = read_tasks(engine, list({service.id for service in (*state.opted_in, *proxies)}))
     nodes = {node["ID"]: node for node in engine.items("nodes")}
-    return SwarmState(state.services, tasks, nodes, read_records(engine))
+    return SwarmState(state.services, tasks, nodes, records)
 
 
 def title_of(engine: Engine) -> str:
@@ -118,7 +127,7 @@ class Swarm:
         """Change a service as it stands now, outside any update, once its rollback target is safe."""
 
         def checked(raw: Object) -> Object:
-            service = Service(raw)
+            service = Service(raw, enrolment_in(read_record(self.engine, raw["ID"])))
             if service.revision != revision:
                 raise OutdatedError("Its labels were edited meanwhile.")
             if service.paused or self.role.paused:

@@ -4,11 +4,12 @@ import copy
 import functools
 import hashlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from foresail.clients.docker import Object
-from foresail.config.labels import DISPOSABLE, LOCAL_DATA, PAUSED, own, parse_labels
+from foresail.clients.docker import Engine, Object
+from foresail.config.labels import DISPOSABLE, IGNORE, LOCAL_DATA, PAUSED, own, parse_labels
 from foresail.config.spec import Spec
 from foresail.controller.platform import says_yes
 from foresail.files.fields import Field
@@ -16,6 +17,7 @@ from foresail.inventory.swarm import local_data
 from foresail.model.errors import InputError
 from foresail.model.status import Condition
 from foresail.platforms.swarm.metrics.addresses import check_addresses
+from foresail.platforms.swarm.records import Enrolment, enrolment_in
 
 NEXT = "foresail.next"
 """The label of the node that is to take the next task."""
@@ -27,6 +29,7 @@ UNDO = "foresail-undo"
 @dataclass(frozen=True)
 class Service:
     raw: Object
+    enrolment: Enrolment = field(default_factory=Enrolment)
 
     @property
     def id(self) -> str:
@@ -75,6 +78,19 @@ class Service:
         return local_data(Field(self.raw["Spec"]["TaskTemplate"], "Swarm"))
 
     @property
+    def has_settings(self) -> bool:
+        """Whether its own labels say what foresail is to do. They then replace the defaults whole."""
+        return bool(own(self.labels).keys() - {PAUSED, IGNORE, LOCAL_DATA})
+
+    @property
+    def takes_defaults(self) -> bool:
+        return self.count is not None and not (self.has_settings or says_yes(self.labels.get(IGNORE, "no")))
+
+    @property
+    def opted_in(self) -> bool:
+        return bool(own(self.labels).keys() - {IGNORE} or self._defaults)
+
+    @property
     def revision(self) -> str:
         return f"{self.id}/{digest(self._settings)}"
 
@@ -90,11 +106,21 @@ class Service:
 
     @property
     def _settings(self) -> tuple[tuple[str, str], ...]:
-        return tuple(sorted(label for label in own(self.labels).items() if label[0] != PAUSED))
+        labels = self._defaults | own(self.labels)
+        return tuple(sorted(label for label in labels.items() if label[0] not in (PAUSED, IGNORE)))
+
+    @property
+    def _defaults(self) -> dict[str, str]:
+        return self.enrolment.labels if self.takes_defaults else {}
 
     def draft(self, count: int | None = None) -> Object:
         """Its spec to edit, with every field that foresail does not know."""
         return with_count(self.raw["Spec"], count)
+
+
+def read_services(engine: Engine, records: Mapping[str, Mapping[str, str]]) -> list[Service]:
+    """List the services, each with the default labels that its record holds."""
+    return [Service(raw, enrolment_in(records.get(raw["ID"], {}))) for raw in engine.items("services")]
 
 
 def with_count(spec: Object, count: int | None) -> Object:

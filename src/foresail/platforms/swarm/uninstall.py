@@ -1,8 +1,8 @@
-"""Taking all that foresail has put into a Swarm out again. Counts stay, and no size is lowered."""
+"""Taking all that foresail has put into a Swarm out again. No size is lowered."""
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from foresail.clients.docker import Engine, Object
@@ -20,9 +20,17 @@ from foresail.platforms.swarm.declared import (
     put_sizes,
 )
 from foresail.platforms.swarm.lease import PAUSE, is_held, read_lease
-from foresail.platforms.swarm.records import ROLE, SERVICE, labels_of, read_records
+from foresail.platforms.swarm.records import ROLE, SERVICE, enrolment_in, labels_of, read_records, status_in
 from foresail.platforms.swarm.resizer import resize_state_in
-from foresail.platforms.swarm.services import NEXT, PREFERENCE, UNDO, Service, undone, without_preference
+from foresail.platforms.swarm.services import (
+    NEXT,
+    PREFERENCE,
+    UNDO,
+    Service,
+    undone,
+    with_count,
+    without_preference,
+)
 from foresail.platforms.swarm.tasks import read_tasks, wanted
 from foresail.platforms.swarm.updates import why_not_write
 
@@ -47,9 +55,7 @@ def uninstall(engine: Engine, *, dry_run: bool = False) -> Removal:
     removal, records, unfinished = Removal(), read_records(engine), set()
     for service in map(Service, engine.items("services")):
         try:
-            _release(
-                engine, service.id, resize_state_in(records.get(service.id, {})), removal, dry_run=dry_run
-            )
+            _release(engine, service.id, records.get(service.id, {}), removal, dry_run=dry_run)
         except UnavailableError as error:  # one service must not stall the rest
             removal.failed.append(f"{service.name}: {error}")
             unfinished.add(service.id)
@@ -69,13 +75,18 @@ def uninstall(engine: Engine, *, dry_run: bool = False) -> Removal:
     return removal
 
 
-def _release(engine: Engine, key: str, memory: ResizeState, removal: Removal, *, dry_run: bool) -> None:
+def _release(engine: Engine, key: str, record: Mapping[str, str], removal: Removal, *, dry_run: bool) -> None:
     said = Removal()
 
     def change(raw: Object) -> Object | None:
         nonlocal said
         service, said = Service(raw), Removal()
-        if (spec := released(service, memory, said, lambda sizes: _fits(engine, service, sizes))) is None:
+        spec = released(service, resize_state_in(record), said, lambda sizes: _fits(engine, service, sizes))
+        noted = enrolment_in(record).promotion.own
+        if noted and (count := noted.owed(status_in(record), service.count or 0)) is not None:
+            spec = with_count(spec or raw["Spec"], count)
+            said.done.append(f"Give {service.name} its own count of {count} back, from {service.count}")
+        if spec is None:
             return None
         if why := why_not_write(service, read_tasks(engine, [key])[key], time.time()):
             raise UnavailableError(why)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from foresail.clients.docker import Engine, answering
-from foresail.config.labels import own
+from foresail.config.labels import DefaultLabels
+from foresail.controller.demand import demand_of
 from foresail.controller.journal.store import JournalWriter
 from foresail.controller.manager import Controller
 from foresail.controller.options import Options
@@ -17,8 +18,10 @@ from foresail.metrics.signals import Signals
 from foresail.model.status import Overview
 from foresail.model.units import MINUTE, format_duration
 from foresail.model.wording import some
+from foresail.platforms.swarm.defaults import DefaultsReconciler
 from foresail.platforms.swarm.garbage_collection import forget, repair
 from foresail.platforms.swarm.lease import PAUSE, RENEWED, SwarmLease, read_lease
+from foresail.platforms.swarm.metrics.addresses import check_addresses
 from foresail.platforms.swarm.metrics.requests import PromqlOnly, RequestMetrics
 from foresail.platforms.swarm.metrics.stats import EngineStats
 from foresail.platforms.swarm.metrics.usage import TaskUsage
@@ -27,7 +30,7 @@ from foresail.platforms.swarm.platform import Swarm, title_of
 from foresail.platforms.swarm.records import labels_of, read_records, status_in
 from foresail.platforms.swarm.resizer import JournalMeter, ServiceResizer
 from foresail.platforms.swarm.rollback import CAVEAT
-from foresail.platforms.swarm.services import Service
+from foresail.platforms.swarm.services import read_services
 from foresail.workers import PeriodicTask
 
 
@@ -48,6 +51,7 @@ def swarm_controller(
     agents: AgentSignals | None = None,
     engines: Sequence[str] = (),
     probe_hosts: Sequence[str] = (),
+    defaults: DefaultLabels | None = None,
 ) -> Iterator[Controller]:
     """Build the controller for a Swarm.
 
@@ -63,7 +67,13 @@ def swarm_controller(
         stack.callback(platform.lease.release)
         stack.callback(node_chooser.close)
         signals: list[Signals] = [PromqlOnly(prometheus), usage, traffic]
+        if defaults:
+            check_addresses(defaults.spec.signals)
+        enrolling = DefaultsReconciler(
+            platform, defaults, options.settings, lambda name: demand_of(controller, name)
+        )
         periodic_tasks = [
+            PeriodicTask("defaults", min(options.step, 15), enrolling.reconcile),
             platform.lease.periodic_task(lambda: platform.seen_at, options.step),
             PeriodicTask("forget", 10 * MINUTE, lambda: forget(platform)),
         ]
@@ -74,14 +84,13 @@ def swarm_controller(
             log(CAVEAT, logging.WARNING)
         resizer, usage_source = ServiceResizer(platform), JournalMeter(store.journal)
         resources = ResourceReconciler(resizer, usage_source, options, lambda: platform.role)
-        yield stack.enter_context(
-            closing(Controller(platform, signals, store, options, resources, periodic_tasks))
-        )
+        controller = Controller(platform, signals, store, options, resources, periodic_tasks)
+        yield stack.enter_context(closing(controller))
 
 
 def read_overview(engine: Engine) -> Overview:
     title, records, (lease, paused) = title_of(engine), read_records(engine), read_lease(engine)
-    services = [service for service in map(Service, engine.items("services")) if own(service.labels)]
+    services = [service for service in read_services(engine, records) if service.opted_in]
     statuses = {service.name: status_in(records.get(service.id, {})) for service in services}
     warnings = [f"The controller is paused. To resume: docker config rm {PAUSE}"] if paused else []
     # A status is written only when it changes, so its age does not show whether the controller is alive.

@@ -1,6 +1,7 @@
 """Giving autoscalers and pods their own settings back. It needs no controller, so it can be the watchdog."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler, s
 from foresail.platforms.kubernetes.fields import amend, held, release
 from foresail.platforms.kubernetes.lease import STALE, ControllerScope, age_of, attending, observes, path_of
 from foresail.platforms.kubernetes.restore.sizes import Chore, Due, PodRestorer
+from foresail.platforms.kubernetes.sets.members import Member, is_member
 from foresail.platforms.kubernetes.steering import KEDA, RESOURCES, Steerable
 
 ROUNDS = 5
@@ -29,6 +31,8 @@ class Restoration:
     """What is safe as it is, and takes new pods to undo."""
     kept: list[str] = field(default_factory=list)
     """The sizes that were raised, and stay so."""
+    removed: list[str] = field(default_factory=list)
+    """The Autoscalers that sets had made."""
     failed: list[str] = field(default_factory=list)
 
 
@@ -46,6 +50,7 @@ def restore(
     With `lease`, only what that controller changed.
     """
     done, lease_of = Restoration(), functools.cache(lambda name: api.find(path_of(name)))
+    owing: set[str] = set()
 
     def minding(name: str, namespace: str) -> ControllerScope | None:
         return attending(lease_of(name), namespace, STALE if stale is None else stale)
@@ -76,8 +81,18 @@ def restore(
             amend(api, steerable.path, steerable.restore(), steerable.version)
         return True
 
+    def count_back(member: Member) -> bool:
+        """Give a set's workload its own count. In an outage nobody knows its load, so none is lowered."""
+        autoscaler = member.autoscaler
+        if takes_over(autoscaler.controller, autoscaler.namespace):
+            owing.add(autoscaler.id)  # until this has succeeded, its Autoscaler holds the only note of it
+            said = member.give_count_back(api, math.inf if stale else math.nan, dry_run=dry_run)
+            owing.remove(autoscaler.id)
+            done.restored += [said] if said else []
+        return False
+
     def retire(autoscaler: Autoscaler) -> bool:
-        """Mark an Autoscaler as stopped, unless a live controller speaks for it.
+        """Mark an Autoscaler as stopped, or delete a set's, unless a live controller speaks for it.
 
         A process without --write keeps the status true by itself.
         """
@@ -86,7 +101,11 @@ def restore(
             if not (trigger and not trigger.writes) and takes_over(
                 autoscaler.controller, autoscaler.namespace
             ):
-                _mark_stopped(api, autoscaler)
+                if stale is None and is_member(autoscaler) and autoscaler.id not in owing:
+                    api.remove(autoscaler.path(), autoscaler.uid)
+                    done.removed.append(autoscaler.id)
+                else:
+                    _mark_stopped(api, autoscaler)
         return False
 
     def chores(pods: PodRestorer) -> Iterator[Chore]:
@@ -103,12 +122,11 @@ def restore(
         yield from pods.chores(namespaces)
         for title, path in () if dry_run or stale else held(api, namespaces):
             yield title, functools.partial(_disown, api, path)
-        for autoscaler in map(Autoscaler.of, _permitted(api.items(AUTOSCALERS, namespaces))):
-            if autoscaler.controller:
-                yield (
-                    f"Autoscaler {autoscaler.namespace}/{autoscaler.name}",
-                    functools.partial(retire, autoscaler),
-                )
+        for member in map(Member.of, _permitted(api.items(AUTOSCALERS, namespaces))):
+            if (autoscaler := member.autoscaler).controller:
+                if is_member(autoscaler) and member.promotion.own:
+                    yield f"the count of {autoscaler.target.identity}", functools.partial(count_back, member)
+                yield f"Autoscaler {autoscaler.id}", functools.partial(retire, autoscaler)
 
     return _work_off(done, lambda: PodRestorer(api, due, dry_run=dry_run), chores, dry_run=dry_run)
 

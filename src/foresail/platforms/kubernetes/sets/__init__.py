@@ -1,0 +1,1 @@
+"""AutoscalerSets: one Autoscaler for each workload that a set selects."""

@@ -1,0 +1,87 @@
+"""The Autoscalers that sets make, and what is noted on them."""
+
+import hashlib
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+
+from foresail.clients.kubernetes.api import Api, Object, Resource, version_of
+from foresail.core.sets.promotion import Promotion
+from foresail.model.pods import Ref
+from foresail.model.status import Status
+from foresail.platforms.kubernetes.annotations import GROUP, annotations_of
+from foresail.platforms.kubernetes.autoscalers import Autoscaler
+from foresail.platforms.kubernetes.fields import amend
+
+SET = f"{GROUP}/set"
+"""The label that names an Autoscaler's set."""
+PROMOTION = f"{GROUP}/promotion"
+"""The annotation that holds a `Promotion`."""
+_LONGEST_NAME = 253
+_PROMOTION = TypeAdapter(Promotion)
+
+
+@dataclass(frozen=True)
+class Member:
+    """An Autoscaler that a set has made."""
+
+    autoscaler: Autoscaler
+    spec: Object
+    """As it is stored."""
+    owners: list[Object]
+    promotion: Promotion
+
+    @classmethod
+    def of(cls, thing: Object) -> "Member":
+        promotion = Promotion()
+        with suppress(ValidationError):  # anyone who may edit it can write an annotation
+            promotion = _PROMOTION.validate_json(annotations_of(thing).get(PROMOTION, "{}"))
+        return cls(
+            Autoscaler.of(thing), thing["spec"], thing["metadata"].get("ownerReferences", []), promotion
+        )
+
+    @property
+    def set_name(self) -> str:
+        return self.autoscaler.labels[SET]
+
+    @property
+    def status(self) -> Status | None:
+        """Its status, if that describes its present spec."""
+        status = self.autoscaler.status
+        return status if status and status.revision == self.autoscaler.revision else None
+
+    def give_count_back(self, api: Api, demand: float = math.nan, *, dry_run: bool = False) -> str:
+        """Scale its workload to its owner's count, but not below `demand`, and say what changed."""
+        if not (own := self.promotion.own):
+            return ""
+        target, status = self.autoscaler.target, self.autoscaler.status
+        resource = Resource(target.api_version, f"{target.kind.lower()}s")
+        scale = api.find(path := resource.path(target.namespace, target.name, "scale"))
+        current = scale["spec"].get("replicas", 0) if scale else 0
+        if not scale or (count := own.owed(status, current, demand)) is None:
+            return ""
+        if not dry_run:
+            amend(api, path, {"spec": {"replicas": count}}, version_of(scale))
+        return f"the count of {target.kind} {target.namespace}/{target.name}, from {current} to {count}"
+
+
+def dump_promotion(promotion: Promotion) -> str | None:
+    return None if promotion == Promotion() else _PROMOTION.dump_json(promotion).decode()
+
+
+def member_name(target: Ref) -> str:
+    """Name a workload's Autoscaler.
+
+    The kind keeps the workload's own name free, or a deploy that adds an Autoscaler of that name would fail.
+    """
+    if len(name := f"{target.name}.{target.kind.lower()}") <= _LONGEST_NAME:
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
+    return f"{target.name[:200].rstrip('.-')}-{digest}.{target.kind.lower()}"
+
+
+def is_member(autoscaler: Autoscaler) -> bool:
+    """Whether a set made it. A copy under another name is hand-written, even with the label."""
+    return SET in autoscaler.labels and autoscaler.name == member_name(autoscaler.target.identity)
