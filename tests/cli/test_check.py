@@ -79,3 +79,8 @@ def test_a_workload_without_a_history_is_named(check):
         "Not checked, for want of a usable history: default/new"
         in check(recorded(), deployed(), deployed(name="new")).err
     )
+
+
+def test_smaller_pods_pass_if_there_are_more_of_them(check):
+    history = recorded(cpu=demand(0.7))
+    assert [check(history, deployed("500m", replicas=count)).code for count in (3, 6)] == [3, 0]

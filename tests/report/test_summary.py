@@ -138,3 +138,12 @@ def test_a_patch_folder_does_not_keep_a_harmful_cut_when_the_review_is_given_the
         "containers"
     ]
     assert app["resources"]["requests"]["cpu"] == "1"
+
+
+def test_sizes_alone_leave_replicas_and_instance_types_as_they_are(foresail):
+    plan = foresail("plan", "--only", "sizes", "--patch", "sizes", "--json").json
+    assert not any(workload["autoscaling"] for workload in plan["workloads"])
+    assert plan["requests_freed"]["cpu"] > 0
+    assert any(advice["types"] for advice in plan["nodes"]["types"])
+    assert [path.name for path in Path("sizes").iterdir() if path.is_dir()] == ["transformer"]
+    assert foresail("plan", "--only", "sizes", "--tune-hpas").code == 2

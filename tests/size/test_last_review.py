@@ -38,6 +38,8 @@ def test_a_cut_that_oom_kills_followed_is_taken_back_exactly():
     result = advice(recorded(**MEMORY_CUT, oom_kills=kills_on(8, 11.5)), deployed(**CUT_MEMORY))
     assert size_of(result, "memory").new == (GIB, 2024 * MIB)
     assert "was followed by 2 OOM kills, where the load explains none" in why(size_of(result, "memory"))
+    assert not size_of(result, "cpu").changed
+    assert result.count_stays in why(size_of(result, "cpu"))
 
 
 def test_a_cut_that_throttling_followed_is_taken_back_exactly():
@@ -81,6 +83,15 @@ def test_a_cut_is_seen_while_its_rollout_is_stuck():
     new = new.rows(ROWS - 6).with_labels(pod="new", container="app")
     result = advice([old, new], deployed(memory="200Mi", memory_limit="200Mi"))
     assert size_of(result, "memory").new == (GIB, GIB)
+
+
+def test_pods_of_the_old_size_that_start_during_a_slow_rollout_do_not_hide_the_cut():
+    small, half = {"memory_request": 400 * MIB, "memory_limit": 400 * MIB}, ROWS // 2
+    pods = [recorded().rows(0, half + 200), recorded(**small, oom_kills=kills_on(10)).rows(half)]
+    pods += [recorded().rows(begin, begin + 5) for begin in range(half + 10, half + 190, 15)]
+    named = [pod.with_labels(pod=f"web-{number}", container="app") for number, pod in enumerate(pods)]
+    (change,) = changes(advice(named, deployed(**CUT_MEMORY)))
+    assert (change.at, len(change.harms)) == (pods[1].start, 1)
 
 
 @pytest.mark.parametrize(("target", "expected"), [(70, 70), (150, pytest.approx(70, abs=3))])

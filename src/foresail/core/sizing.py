@@ -24,6 +24,8 @@ from foresail.size.recommend import Study
 from foresail.size.recommendation import Findings, Need, Recommendation
 from foresail.size.settings import SizeSettings
 
+HARM_FIRST = "a cut that did harm is to be taken back first"
+
 
 class Counting(NamedTuple):
     """How foresail's own count of replicas depends on their CPU."""
@@ -82,7 +84,7 @@ def settle(studied: Study, *, spread: bool = True) -> Recommendation:
     The study must have been through `requiring_evidence`. What is someone else's to change is left alone.
     """
     workload, constraints, settings = studied.workload, studied.constraints, studied.goal.settings
-    needs, replicas = {name: _taken(found, settings) for name, found in studied.findings.items()}, None
+    needs, replicas = _taken(studied), None
     if hpa := constraints.hpa:  # it owns the count, and adds pods by itself
         for container in (container for container in workload.template.containers if container.name in needs):
             needs[container.name] = {
@@ -109,17 +111,27 @@ def settle(studied: Study, *, spread: bool = True) -> Recommendation:
     return studied.remarked(joint.retarget(advice) if advice.changed else advice)
 
 
-def _taken(found: Findings, settings: SizeSettings) -> dict[str, Need]:
-    """Return a container's needs, with those that the user does not take left as words."""
+def _taken(studied: Study) -> dict[str, dict[str, Need]]:
+    """Return the needs to act on. Those that the user does not take are left as words.
+
+    A workload that a cut has harmed gets no other: its usage since says little of how it runs when well.
+    """
+    settings, harmed = studied.goal.settings, any(found.harmed for found in studied.findings.values())
+
+    def taken(resource: str, need: Need) -> Need:
+        if settings.only not in (None, "sizes", resource):
+            return need.only_said(resource, _why_only(settings))
+        return need.held(HARM_FIRST) if harmed else need
+
     return {
-        key: need if settings.only in (None, "sizes", key) else need.only_said(key, _why_only(settings))
-        for key, need in found.needs.items()
+        name: {key: taken(key, need) for key, need in found.needs.items()}
+        for name, found in studied.findings.items()
     }
 
 
 def _why_count_stays(advice: Recommendation, settings: SizeSettings) -> str:
-    if advice.harmed:  # its load and its counts since the cut say little of how it runs without it
-        return "a cut that did harm is to be taken back first"
+    if advice.harmed:
+        return HARM_FIRST
     return _why_only(settings) if settings.only else ""
 
 

@@ -60,13 +60,15 @@ def as_text(text: str, *, in_table: bool = False) -> str:
     """
     text = text if len(text) <= MAX_CELL else f"{text[:MAX_CELL]}..."
     words = ("".join(map(_visible, word)) for word in text.split())
-    written = " ".join(
-        _as_code(word)
-        if _MARKUP.search(word) or (not (place or in_table) and _LEADING_MARKUP.match(word))
-        else word
-        for place, word in enumerate(words)
-    )
+    written = " ".join(_word(word, leads=not (place or in_table)) for place, word in enumerate(words))
     return written.replace("|", r"\|") if in_table else written
+
+
+def _word(word: str, *, leads: bool) -> str:
+    if leads and _LEADING_MARKUP.match(word):
+        return _as_code(word)
+    stem = word.rstrip(".,;")
+    return _as_code(stem) + word[len(stem) :] if _MARKUP.search(stem) else word
 
 
 def _visible(character: str) -> str:

@@ -135,6 +135,14 @@ class _Review:
                 else figure
             )
 
+        if (
+            plan.nodes
+            and round(packed := plan.nodes.today.monthly_cost - plan.nodes.repacked.monthly_cost) > 0
+        ):
+            yield Figure(
+                "Saved by packing alone", f"{packed:,.0f}", "a month, which today's requests already allow"
+            )
+
     def node_notes(self, plan: ClusterPlan) -> Iterator[Note]:
         if self._unwritten:
             yield Note(

@@ -27,6 +27,8 @@ ABOVE_TRIGGER = 1.25
 TRIGGER_TOLERANCE = 0.04
 NEAR_TRIGGER = 0.8
 """Pods that carried this share of a trigger were scaled by it, since an HPA rounds its count up."""
+USUAL_TARGET = 0.9
+"""A target above this was probably raised with a cut."""
 
 
 def held_by_resize(times: Floats, resized: Floats, hold: float) -> Floats:
@@ -38,11 +40,6 @@ def split(need: float, cap: float, replicas: int) -> tuple[float, int]:
     """Each pod's need and the count of pods, once no pod may need more than the cap."""
     count = max(replicas, math.ceil(round(replicas * need / cap, 9)))
     return need * replicas / count, count
-
-
-def keep_trigger(target: float, old_request: float, new_request: float) -> float:
-    """The utilisation target, in whole percent, at which an HPA scales at the same usage as before."""
-    return target_for(target * old_request, new_request)
 
 
 def target_for(trigger: float, request: float) -> float:
@@ -110,20 +107,25 @@ def _trigger(advice: Recommendation, metric: HpaMetric) -> float:
 
     Keeping a lowered trigger while the request goes back would keep the extra replicas, at the larger size.
     """
-    watched = [container.name for container in advice.workload.template.lasting(metric.container)]
-    present, new = (
-        metric.target * requested(pod, metric) for pod in (advice.workload.template, advice.template)
+    pod = advice.workload.template
+    watched, present = [container.name for container in pod.lasting(metric.container)], requested(pod, metric)
+    undone = {
+        name: change
+        for name, resource, size in advice.each()
+        if resource == metric.name and name in watched and size.request != size.old_request
+        if (change := size.need.takes_back) and any(harm.symptom == "extra replicas" for harm in change.harms)
+    }
+    if not undone:
+        return metric.target * present
+    earlier = pod.resized(
+        {name: {metric.name: change.larger.request or 0} for name, change in undone.items()}
     )
-    for name, resource, size in advice.each():
-        change = size.need.takes_back
-        if not (change and resource == metric.name and name in watched and size.request != size.old_request):
-            continue
-        if any(trouble.symptom == "extra replicas" for trouble in change.harms):
-            # No history records the target. It stays, unless the HPA used to scale out sooner.
-            carried = sum(change.carried.get(container, 0) for container in watched)
-            unmoved = carried >= NEAR_TRIGGER * new or (metric.target <= 1 and not change.scaled_out)
-            return new if unmoved else max(present, carried)
-    return present
+    unmoved, change = metric.target * requested(earlier, metric), next(iter(undone.values()))
+    carried = sum(change.carried.get(name, 0) for name in watched)
+    # No history records the target. It is taken to be today's, unless the HPA used to scale out sooner.
+    if carried >= NEAR_TRIGGER * unmoved or (metric.target <= USUAL_TARGET and not change.scaled_out):
+        return max(metric.target * present, unmoved)
+    return max(metric.target * present, carried)
 
 
 def _unseen_autoscaler(study: Study) -> str:

@@ -8,7 +8,7 @@ from foresail.model.history import History
 from foresail.model.resources import RESOURCES
 from foresail.size.constraints import Constraints
 from foresail.size.constraints.room import why_data_is_at_risk
-from foresail.size.evidence.changes import size_changes
+from foresail.size.evidence.comparison import size_changes
 from foresail.size.evidence.harm import allow_for_changes
 from foresail.size.needs import Goal, examine
 from foresail.size.present import injected_containers, match_containers, recorded_hpa, recorded_workload

@@ -136,6 +136,10 @@ class Findings:
     changes: tuple[SizeChange, ...] = ()
     """The changes of size that the history shows."""
 
+    @property
+    def harmed(self) -> bool:
+        return any(need.takes_back for need in self.needs.values())
+
 
 @dataclass(frozen=True)
 class Retarget:
@@ -196,7 +200,7 @@ class Recommendation:
     @property
     def harmed(self) -> bool:
         """Whether it has a size that was seen to do harm, even if that cannot be taken back."""
-        return any(need.takes_back for found in self.findings.values() for need in found.needs.values())
+        return any(found.harmed for found in self.findings.values())
 
     @property
     def pods_after(self) -> float:

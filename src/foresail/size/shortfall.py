@@ -1,6 +1,7 @@
 """Whether manifests that are not yet deployed would leave a workload short."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from foresail.model.pods import CPU
 from foresail.model.resources import RESOURCES, show
@@ -25,6 +26,9 @@ def shortfalls(advice: Recommendation) -> Iterator[str]:
             continue
         for resource in RESOURCES:
             need, ran = found.needs[resource], _recorded(found, resource)
+            if resource == CPU and counted and need.amount and 0 < (found.ran_on or 0) < workload.replicas:
+                # More pods share the load, as when a need above the cap has become replicas.
+                need = replace(need, amount=need.amount * (found.ran_on or 0) / workload.replicas)
             size = Allocation(container.requests.get(resource), container.limits.get(resource))
             capped = bool(size.limit and not ran.limit and need.peak > size.limit)
             if capped or ((size.below(ran) or not any(ran)) and _too_little(need, size)):

@@ -124,8 +124,9 @@ def _taken_back(
     size = resize(earlier, resource, replace(need, takes_back=None), bounds, settings, guaranteed=guaranteed)
     if need.fixed or (size.request or 0) <= (request or 0):
         why = f"the request stays, since {need.hold}" if need.fixed else "so it is taken back"
-        size = replace(present, request=request, limit=limit and max(limit, size.limit or 0))
-        size = replace(size, reasons=(need.reasons[0], why))
+        higher = size.limit if limit and size.limit and size.limit > limit else None
+        size = replace(present, request=request, limit=higher or limit, reasons=(need.reasons[0], why))
+        size = size.but("it was short at the earlier limit too, which therefore rises") if higher else size
     size = replace(size, old_request=present.request, old_limit=present.limit, need=need)
     return _within(size, resource, bounds, guaranteed) if size.limit else size
 
