@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from builders.reviews import ROWS, demand, deployed, kills_on, recorded, under_hpa, weeks
 from builders.sizing import ROWS_A_DAY, advice, hpa, on_cpu, size_of, sized, thing, why
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from foresail.commands.rightsize.last_review import freed_by_changes
@@ -186,3 +186,24 @@ def test_taking_back_comes_before_any_other_shortage():
     harmed = recorded(**CPU_CUT, throttled=weeks(0, 0.4) * BUSY)
     killed = recorded("api", oom_kills=kills_on(1, 2, 3))
     assert [sizes.name for sizes in sized([killed, harmed]).workloads] == ["web", "api"]
+
+
+@given(
+    requests=st.lists(st.sampled_from([200, 333, 400, 1000]), min_size=2, max_size=2),
+    ratios=st.lists(st.sampled_from([1, 1.5, 4]), min_size=2, max_size=2),
+    cpu_limit=st.sampled_from(["1", "2"]),
+    policy=st.sampled_from(["auto", "krr", "vpa"]),
+)
+def test_after_harm_nothing_is_under_either_size_and_the_class_stays(requests, ratios, cpu_limit, policy):
+    new, old = sorted(requests)
+    before, after = (old * MIB, int(old * ratios[0]) * MIB), (new * MIB, int(new * ratios[1]) * MIB)
+    assume(after[0] < before[0] or after[1] < before[1])
+    columns = dict(zip(("memory_request", "memory_limit"), map(weeks, before, after), strict=True))
+    history = recorded(**columns, memory=150 * MIB, oom_kills=kills_on(9))
+    manifest = deployed(memory=str(after[0]), memory_limit=str(after[1]), cpu_limit=cpu_limit)
+    result = advice(history, manifest, policy=policy, lower_memory_limit=True, max_cut="10%")
+    size = size_of(result, "memory")
+    assert size.taken_back
+    assert result.template.qos == result.workload.template.qos
+    assert max(before[0], after[0]) - MIB <= size.request <= size.limit
+    assert size.limit >= max(before[1], after[1])

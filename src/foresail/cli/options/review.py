@@ -8,7 +8,9 @@ import typer
 Summary = Annotated[Path | None, typer.Option(metavar="OUT.md", help="Write the text for the pull request.")]
 Only = Annotated[
     Literal["cpu", "memory", "sizes"] | None,
-    typer.Option(help="Change one resource alone, or sizes and no replicas.", show_default="everything"),
+    typer.Option(
+        metavar="PART", help="Change only cpu, memory or sizes, and no replicas.", show_default="everything"
+    ),
 ]
 MaxCut = Annotated[
     str | None,
