@@ -281,11 +281,12 @@ def test_a_component_whose_entries_have_no_targets_is_carried_on():
         "metadata": {"name": "web"},
         "spec": {"target": {"kind": "X", "name": "web"}},
     }
+    retargeted = hpa() | {"spec": {"metrics": [on_cpu(280)]}}
     listed = [{"path": name} for name in (WEB, "web-hpa.yaml", "api-deployment.yaml")]
     earlier = {
         "kustomization.yaml": plain({"patches": listed, "resources": ["web-autoscaler.yaml"]}),
         **{f"{name}-deployment.yaml": plain(merge(name)) for name in ("web", "api", "unlisted")},
-        "web-hpa.yaml": plain(hpa(on_cpu(280)), "Apply together with the patch for default/web."),
+        "web-hpa.yaml": plain(retargeted, "Apply together with the patch for default/web."),
         "web-autoscaler.yaml": plain(scaler),
     }
     revision = revise(earlier, [patch(web(memory="640Mi"), hpa(on_cpu(70)), sizes={CPU: 0.5})], "kustomize")

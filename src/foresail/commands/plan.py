@@ -45,7 +45,7 @@ class ClusterPlan:
     source: str
     platform: str
     workloads: Sequence[WorkloadPlan]
-    """Ranked: those that have too little today, then by the money that their requests free."""
+    """Ranked: those harmed by a cut, those short today, then by the money that their requests free."""
     sizes: Mapping[Ref, WorkloadSizes]
     """The evidence for each workload's sizes."""
     nodes: NodePlan | None
@@ -72,6 +72,7 @@ def plan(
     boot: str | float = "5m",
     spare: int = 1,
     cpu_limits: str | None = None,
+    tune_hpas: bool = False,
     settings: Settings | None = None,
     each_size: Callable[[SizingTimeline], None] | None = None,
     each: Callable[[WorkloadPlan], None] | None = None,
@@ -90,6 +91,7 @@ def plan(
         boot: The time that a new node takes to join.
         spare: How many nodes each pool must be able to lose.
         cpu_limits: What becomes of CPU limits, as the setting `size.cpu_limits`.
+        tune_hpas: Whether tuned HPAs count as merged and go into patches, as the setting `scale.tune_hpa`.
         settings: Settings for every workload, or by name. The keywords here override them.
         each_size: Handed every container's usage over time.
         each: Handed every workload with its `curves`, which the result then drops.
@@ -100,7 +102,7 @@ def plan(
         >>> result.freed("cpu") > 0
         True
     """
-    scale = {"startup": startup, "capacity": capacity}
+    scale = {"startup": startup, "capacity": capacity, "tune_hpa": tune_hpas or None}
     settings = with_store(settings or Settings()).override(
         risk=risk, scale=scale, size={"cpu_limits": cpu_limits}
     )
@@ -123,6 +125,7 @@ def plan(
     def cases() -> Iterator[Case]:
         for candidate in candidates(histories, opened, known, settings, skipped):
             case = _case(candidate, sizes.get(ref := candidate.history.ref), boot, sized.coverage)
+            case = replace(case, platform=known.platform)
             unchanged[ref] = _unchanged(case)
             if ref not in unsized:
                 yield case
@@ -236,10 +239,11 @@ def _unchanged(case: Case) -> WorkloadPlan:
 
 def _rank(
     workload: WorkloadPlan, costs: Mapping[Ref, WorkloadCost] | None = None
-) -> tuple[bool, bool, float, float, float, str]:
+) -> tuple[bool, bool, bool, float, float, float, str]:
     cost = (costs or {}).get(workload.ref)
     freed = workload.freed(CPU) + workload.freed(MEMORY) / BYTES_A_CORE
     return (
+        not workload.advice.harmed,
         not workload.short,
         not workload.changed,
         cost.scaled - cost.today if cost else 0.0,

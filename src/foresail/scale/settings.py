@@ -190,6 +190,8 @@ class ScaleSettings(Section):
     """The count that `fixed` holds. By default, `max`, or else the count that it finds."""
     tune_hpa: bool = False
     """Whether `plan` may write a tuned target, minimum and window to the HPA, which moves its trigger."""
+    tune_window: bool = True
+    """Whether tuning may lengthen the HPA's scale-down window. Not every chart has a key for it."""
     hpa: HpaSettings = Field(default_factory=HpaSettings)
     threshold: ThresholdSettings = Field(default_factory=ThresholdSettings)
     dsp: DspPolicySettings = Field(default_factory=DspPolicySettings)

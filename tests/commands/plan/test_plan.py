@@ -50,7 +50,8 @@ def test_pods_that_will_carry_more_load_keep_their_memory():
 
 def test_the_default_risk_is_no_higher_than_todays_down_to_a_thousandth():
     calm, short = used("web", 20, peak=8), used("web", 7, peak=8)
-    plans = only([calm]), only([short]), only([calm], risk="2%")
+    slow = {"startup": "1h"}  # so that the controller beats a tuned HPA
+    plans = only([calm], **slow), only([short], **slow), only([calm], risk="2%", **slow)
     assert [planned.autoscaling.risk for planned in plans] == [0.001, 0.01, 0.02]
 
 
@@ -78,8 +79,12 @@ def test_what_is_not_safe_to_autoscale_keeps_its_count(rows, manifest, reason):
 
 def test_an_hpas_bounds_are_kept():
     rows, web = used("web", 20, peak=8), workload("web", 20)
-    bounded = only([rows], web, hpa("web", 12, 25)).autoscaling
-    assert (bounded.min, bounded.max) == (12, 25)
+    bounded = only([rows], web, hpa("web", 12, 25)).tuned_hpa
+    assert (bounded.values.min, bounded.max) == (12, 25)
+    steered = only(
+        [used("web", 40, peak=30)], workload("web", 40), hpa("web", 12, 70), startup="30m"
+    ).autoscaling
+    assert (steered.min, steered.max) == (12, 70)
 
 
 def budget(**spec):
@@ -103,7 +108,7 @@ def test_a_rollout_does_not_show_that_a_single_replica_may_be_copied():
 def test_a_service_that_was_lately_replicated_keeps_two():
     rows = used("web", 1, peak=1.5)
     rows["replicas"][-200:] = 4
-    assert only([rows], workload("web", 4)).autoscaling.min == 2
+    assert only([rows], workload("web", 4)).tuned_hpa.values.min == 2
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Fitting:
     def _run(self, pod: PodSpec, capacity: float, risk: float, trace: DemandTrace) -> AutoscaledRun:
         candidate, capacity = self.candidate, _tidy(capacity)
         scale, minimum = candidate.settings.scale, candidate.minimum(self.counts[: self.end])
-        maximum = scale.max or max(minimum, self._maximum(capacity))
+        maximum = scale.max or max(minimum, self.maximum(capacity))
         bounded = scale.model_copy(update={"min": minimum, "max": maximum, "capacity": capacity})
         settings = candidate.settings.model_copy(update={"risk": risk, "scale": bounded})
         each, limit = np.full((2, len(candidate.history)), [[capacity], [pod.cpu_limit()]])
@@ -77,17 +78,20 @@ class Fitting:
         policy = "steer-full" if candidate.has_hpa else scale.policy
         decisions, _ = run_policy(policy, history, settings, guards=True)
         basis = history.capacity_basis
-        load_is_cpu = math.isclose(self._load_a_core() or 0, 1, rel_tol=0.02)
         chosen = Autoscaling(
-            scale.policy, risk, capacity, basis, scale.startup, minimum, maximum, load_is_cpu
+            scale.policy, risk, capacity, basis, scale.startup, minimum, maximum, self.load_is_cpu
         )
         return AutoscaledRun(chosen, decisions.replicas, trace)
 
-    def _maximum(self, capacity: float) -> int:
+    def maximum(self, capacity: float) -> int:
         """Choose a maximum that is enough for a surge, on top of the growth until the next review."""
         seen, review = self._seen, self.candidate.settings.size.review
         peak = np.nanmax(seen["load"]) * _growth(seen, review) * SURGE
         return max(math.ceil(peak / capacity), int(self.counts[: self.end].max()), self.candidate.fixed_count)
+
+    @cached_property
+    def load_is_cpu(self) -> bool:
+        return math.isclose(self._load_a_core() or 0, 1, rel_tol=0.02)
 
     @property
     def _seen(self) -> History:

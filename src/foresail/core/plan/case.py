@@ -22,6 +22,7 @@ class Case:
     """When anything in the input was measured."""
     patchable: bool = True
     """False for a history that names no container, of a workload that no manifest describes."""
+    platform: str = "kubernetes"
 
 
 def cuts(advice: Recommendation, resource: str) -> bool:

@@ -2,31 +2,32 @@
 
 Smaller pods and fewer pods are two ways to remove the same slack, so their savings do not add. Each way of
 running the workload is replayed whole, and the cheapest that keeps the risk is taken. It is then fitted
-again without the last days, and judged on those.
+again without the last days, and judged on those. So is a tuned HPA, which the controller has to beat.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from foresail.core.candidate import ONE_POD, Candidate, why_never_scaled
-from foresail.core.plan.autoscaling import AutoscaledRun, Fitting, with_proved_capacity
+from foresail.core.plan.autoscaling import Fitting, with_proved_capacity
 from foresail.core.plan.case import Case, cuts, without_cuts
-from foresail.core.plan.risk import pod_as_sized_earlier, with_sizes_judged
-from foresail.core.plan.setup import Setup, by_hour, weight, without_rollouts
+from foresail.core.plan.risk import with_sizes_judged
+from foresail.core.plan.setup import Setup, by_hour, without_rollouts
+from foresail.core.plan.trial import PlanTrial, autoscaled_plan, is_better, known_overload
 from foresail.core.plan.workload import NO_CAPACITY, NO_LOAD, Curves, WorkloadPlan, resized_only
 from foresail.core.replay import HPA, run_policy, trace_of
 from foresail.model.capacity import Basis
 from foresail.model.history import Floats, History
 from foresail.model.pods import CPU, MEMORY
 from foresail.model.resources import RESOURCES
-from foresail.model.units import DAY, format_share
+from foresail.model.units import DAY
 from foresail.scale.capacity import NoCapacityError, fit_capacity
 from foresail.simulate.held_back import first_held_back
 from foresail.simulate.outcome import Outcome
-from foresail.simulate.verdict import beats
 from foresail.size.evidence.coverage import Lack
 from foresail.size.needs import MIN_RISK
 from foresail.size.recommendation import Recommendation
@@ -64,7 +65,7 @@ def _choose(case: Case) -> WorkloadPlan:
     if not (outcome := trace.judge(counts)).hours:
         return resized_only(ref, advice, NO_LOAD, _unjudged(case))
     first = first_held_back(history, proved.settings.size.review)
-    overload = _overload(trace.judge(counts, begin=first)) if first else None
+    overload = known_overload(trace.judge(counts, begin=first)) if first else None
     hourly = _room_today(case, counts)
     today = Setup(advice.workload.template, outcome.replicas, hourly, outcome, not known, overload)
     risk = _aim(candidate, outcome, known=known)
@@ -76,13 +77,16 @@ def _choose(case: Case) -> WorkloadPlan:
         return replace(resized_only(ref, advice, obstacle, today), risk=risk, curves=staying.curves)
     if lack := _lack(case):
         return replace(staying, reason=f"its count waits for more history: {lack}", lack=lack)
-    best = staying
-    for option in _autoscaled(case, staying, Fitting(proved, counts, today.pod, len(history)), risk):
-        best = option if _better(option, best, risk) else best
-    if best is staying or not first:
-        return best
+    whole = Fitting(proved, counts, today.pod, len(history))
+    options = list(_autoscaled(case, staying, whole, risk))
+    best = _best([staying, *options], risk)
+    if not first:
+        return replace(best, untuned="under two days of history leave none to prove it on")
     earlier_risk = _aim(candidate, trace.judge(counts, end=first), known=known)
-    return _tested(case, best, staying, Fitting(case.candidate, counts, today.pod, first), earlier_risk)
+    trial = PlanTrial(case, staying, whole, Fitting(case.candidate, counts, today.pod, first), earlier_risk)
+    if case.platform == "swarm" or not options:
+        return trial.of_controller(best).plan
+    return trial.with_tuned_hpa(best, [option.advice for option in options])
 
 
 def _safe_at_todays_count(case: Case) -> Recommendation:
@@ -153,7 +157,7 @@ def _aim(candidate: Candidate, today: Outcome, *, known: bool) -> float:
 
 def _obstacle(case: Case, counts: Floats | None) -> str:
     candidate, advice = case.candidate, case.advice
-    if why := advice.left_alone or candidate.obstacle(counts):
+    if why := advice.left_alone or candidate.obstacle(counts) or advice.count_stays:
         return why
     # From a file that names no container nothing is patched at all, and the plan is only advice.
     if advice.manual and case.patchable:
@@ -191,56 +195,8 @@ def _autoscaled(case: Case, staying: WorkloadPlan, fitting: Fitting, risk: float
         carried = fitting.carried(advice.template, less_memory=cuts(advice, MEMORY))
         if carried > WORTH_A_REPLAY * tried:
             tried = carried
-            yield _under(fitting.run(advice.template, carried, risk), advice, staying, case.boot)
+            yield autoscaled_plan(fitting.run(advice.template, carried, risk), advice, staying, case.boot)
 
 
-def _under(run: AutoscaledRun, advice: Recommendation, staying: WorkloadPlan, boot: float) -> WorkloadPlan:
-    assert staying.curves
-    history, chosen, first = staying.curves.history, run.autoscaling, run.trace.first
-    # The policy was still learning in the warm-up, but a peak in those days needs its nodes too.
-    needed = np.clip(np.ceil(history["load"] / chosen.capacity), chosen.min, chosen.max)
-    hourly = by_hour(history, np.concatenate([needed[:first], run.replicas[first:]]), boot)
-    outcome = run.trace.judge(run.replicas)
-    text = f"each carry a load of {chosen.capacity:g} ({chosen.basis})"
-    return replace(
-        staying,
-        advice=advice,
-        planned=Setup(advice.template, outcome.replicas, hourly, outcome),
-        reason=f"{chosen.min} to {chosen.max} replicas that {text}",
-        autoscaling=chosen,
-        curves=replace(staying.curves, planned=run.replicas),
-    )
-
-
-def _tested(
-    case: Case, best: WorkloadPlan, staying: WorkloadPlan, earlier: Fitting, risk: float
-) -> WorkloadPlan:
-    """Judge the autoscaling on the days held back. It is dropped if it then does worse than is allowed."""
-    if not (earlier.candidate.history["load"][: earlier.end] > 0).any():
-        return best
-    pod = pod_as_sized_earlier(best.advice, case.proofs)
-    if not (carried := earlier.carried(pod, less_memory=cuts(best.advice, MEMORY))) > 0:
-        return best
-    run = earlier.run(pod, carried, risk)
-    overload = _overload(run.trace.judge(run.replicas, begin=earlier.end))
-    if overload and overload > max(case.candidate.settings.risk, staying.today.overload or 0):
-        share = format_share(overload)
-        return replace(staying, reason=f"autoscaling was overloaded for {share} of the days held back")
-    return replace(best, planned=replace(best.planned, overload=overload))
-
-
-def _overload(outcome: Outcome) -> float | None:
-    return outcome.overload if outcome.hours else None
-
-
-def _better(challenger: WorkloadPlan, holder: WorkloadPlan, risk: float) -> bool:
-    """Say whether one plan beats another.
-
-    Keeping the risk comes first. Then a change must be worth making.
-    """
-    new, old = challenger.planned, holder.planned
-    assert new.outcome
-    assert old.outcome
-    return beats(
-        new.outcome, old.outcome, risk, (new.replicas * weight(new.pod), old.replicas * weight(old.pod))
-    )
+def _best(plans: Sequence[WorkloadPlan], risk: float) -> WorkloadPlan:
+    return reduce(lambda holder, plan: plan if is_better(plan, holder, risk) else holder, plans)

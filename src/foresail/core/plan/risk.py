@@ -30,11 +30,11 @@ def with_sizes_judged(plan: WorkloadPlan, proofs: Mapping[str, Proof]) -> Worklo
         tried = [(held, held.as_sized_earlier(CPU, size)[0]) for _, size, held in cpu]
         sized = [held.overload(request) for held, request in tried]
         # Today's count was judged at today's size: a rise may cure its overload, and a cut cannot.
-        stands = plan.autoscaling or (advice.replicas is None and max(changes) <= 0)
+        stands = plan.rescaled or (advice.replicas is None and max(changes) <= 0)
         overload = _worst(planned.overload if stands else None, *sized)
         if any(held.hidden(request) > MAX_HIDDEN for held, request in tried):
             overload = None
-    elif plan.autoscaling:
+    elif plan.rescaled:
         overload = planned.overload
     kills = _total(_planned_kills(advice, name, size, held) for name, size, held in memory)
     planned = replace(planned, overload=overload, oom_kills=kills)

@@ -65,12 +65,10 @@ class PlanStages(NamedTuple):
         today = [replace(plan.today, pod=_with_usage(plan.today.pod, plan)) for plan in workloads]
         scaled = [replace(plan.planned, pod=_with_usage(plan.planned.pod, plan)) for plan in workloads]
         merged = [
-            _once_merged(
-                old, new, by_hand=bool(plan.advice.manual) and running, autoscaled=bool(plan.autoscaling)
-            )
+            _once_merged(plan, old.pod, new, by_hand=bool(plan.advice.manual) and running)
             for plan, old, new in zip(workloads, today, scaled, strict=True)
         ]
-        observed = [plan.today if plan.autoscaling else plan.planned for plan in workloads]
+        observed = [plan.once_merged for plan in workloads]
         return cls(
             PlanStage(workloads, today, today),
             PlanStage(workloads, merged, observed),
@@ -78,17 +76,18 @@ class PlanStages(NamedTuple):
         )
 
 
-def _once_merged(today: Setup, planned: Setup, *, by_hand: bool, autoscaled: bool) -> Setup:
+def _once_merged(plan: WorkloadPlan, today: PodSpec, planned: Setup, *, by_hand: bool) -> Setup:
     """The room that a workload takes both before and after the steps that merging the patch does not take.
 
-    Its Autoscaler only observes at first, and a size that is set by hand may never be set.
+    Its Autoscaler only observes at first, and a size or an HPA that is set by hand may never be set.
     """
     pod = planned.pod
     if by_hand:
-        pairs = zip(today.pod.containers, pod.containers, strict=True)
+        pairs = zip(today.containers, pod.containers, strict=True)
         pod = pod.resized({new.name: largest([old.requests, new.requests]) for old, new in pairs})
-    replicas = today.replicas if autoscaled else planned.replicas
-    return replace(planned, pod=pod, replicas=replicas, hourly=np.maximum(today.hourly, planned.hourly))
+    before = plan.once_merged if plan.rescaled else plan.today
+    hourly = np.maximum(before.hourly, planned.hourly)
+    return replace(planned, pod=pod, replicas=plan.once_merged.replicas, hourly=hourly)
 
 
 def _with_usage(pod: PodSpec, plan: WorkloadPlan) -> PodSpec:

@@ -2,16 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from foresail.core.plan.setup import Setup
 from foresail.model.capacity import Basis
 from foresail.model.history import Floats, History
 from foresail.model.pods import Ref
+from foresail.simulate.hpa_search import HpaValues
+from foresail.simulate.outcome import Outcome
 from foresail.size.evidence.coverage import Lack
 from foresail.size.recommendation import Recommendation
 
 NO_CAPACITY = "what one replica carries is not known; give --capacity or scale.capacity"
 NO_LOAD = "no load was measured"
+TargetUnit = Literal["request", "capacity", "cores"]
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,46 @@ class Autoscaling:
 
 
 @dataclass(frozen=True, eq=False)
+class HpaOffer:
+    """An HPA tuned for the plan's sizes on the earlier days, and how it did on the days held back."""
+
+    values: HpaValues
+    today: HpaValues | None
+    """None if no HPA of the workload was read."""
+    unit: TargetUnit
+    """The target is a share of the CPU request, a share of `capacity` for want of one, or cores."""
+    load: float
+    """On one replica, at the target."""
+    max: int
+    capacity: float
+    basis: Basis
+    risk: float
+    """The overload that the days held back were allowed."""
+    setup: Setup
+    later: Outcome
+    """On the days held back."""
+    unwritten: str
+    """Why no patch may hold it, if none may."""
+    rejected: str = ""
+    """Why it is not recommended, if it is not."""
+    controller_saving: float | None = None
+    """The share of its bill on the days held back that the controller would save, if that kept the risk."""
+
+    @property
+    def passed(self) -> bool:
+        return self.later.keeps(self.risk)
+
+    @property
+    def written(self) -> bool:
+        return not (self.rejected or self.unwritten)
+
+
+@dataclass(frozen=True, eq=False)
 class Curves:
     history: History
     today: Floats
     planned: Floats
+    tuned: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +97,9 @@ class WorkloadPlan:
     """What its count waits for."""
     lacks_capacity: bool = False
     """Whether its count stays only because what a replica carries is not known."""
+    tuned_hpa: HpaOffer | None = None
+    untuned: str = ""
+    """Why no HPA was tuned for it, though its count may follow its load."""
 
     @property
     def name(self) -> str:
@@ -64,7 +107,25 @@ class WorkloadPlan:
 
     @property
     def changed(self) -> bool:
-        return self.advice.changed or self.autoscaling is not None
+        return self.advice.changed or self.rescaled
+
+    @property
+    def tunes(self) -> bool:
+        """Whether its tuned HPA is a step of the plan: it is written, or the controller does no better."""
+        offer = self.tuned_hpa
+        return bool(offer and (offer.written or not (offer.rejected or self.autoscaling)))
+
+    @property
+    def rescaled(self) -> bool:
+        """Whether its planned counts are the controller's or a tuned HPA's."""
+        return self.autoscaling is not None or self.tunes
+
+    @property
+    def once_merged(self) -> Setup:
+        """The setup whose counts run with the patch alone."""
+        if self.tuned_hpa and self.tuned_hpa.written:
+            return self.tuned_hpa.setup
+        return self.today if self.rescaled else self.planned
 
     @property
     def short(self) -> bool:

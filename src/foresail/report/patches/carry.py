@@ -11,8 +11,18 @@ from dataclasses import replace
 
 from foresail.model.cluster import Workload
 from foresail.model.pods import Container, PodSpec
-from foresail.model.policies import Hpa, HpaMetric
-from foresail.report.patches.patch import Patch, ResourceField, target_change, target_name
+from foresail.model.policies import HpaMetric
+from foresail.model.units import HOUR
+from foresail.report.patches.hpa_fields import window_of
+from foresail.report.patches.patch import (
+    HPA_MIN,
+    HPA_WINDOW,
+    Patch,
+    ResourceField,
+    target_change,
+    target_name,
+    target_text,
+)
 
 OVERRULED = "the earlier patch differed from what this review found in force"
 
@@ -33,10 +43,13 @@ def carried(earlier: Patch, patch: Patch) -> Patch:
         patch, workload=workload, sizes=sizes, replicas=replicas, affinity=patch.affinity or earlier.affinity
     )
     joined = _with_triggers_of(planned, _with_targets(joined, earlier, said), said)
+    joined = _with_minimum_and_window(joined, earlier, said)
     subjects = {
         *map(str, sizes),
         *(target_name(joined.hpa.metrics[place]) for place in joined.hpa_targets if joined.hpa),
         *["replicas"] * (replicas is not None),
+        *[HPA_MIN] * (joined.hpa_min is not None),
+        *[HPA_WINDOW] * (joined.hpa_window is not None),
         *["affinity"] * bool(joined.affinity),
     }
     kept = {subject: reason for subject, reason in said.items() if subject in subjects}
@@ -138,20 +151,23 @@ def _with_targets(patch: Patch, earlier: Patch, said: dict[str, str]) -> Patch:
     """
     if not earlier.hpa or (patch.hpa and patch.hpa.scaled_object):
         return patch
-    before = {target_name(earlier.hpa.metrics[place]): old for place, old in earlier.hpa_targets.items()}
+    before = {_kind(earlier.hpa.metrics[place]): old for place, old in earlier.hpa_targets.items()}
     hpa = patch.hpa if patch.hpa and patch.hpa.patchable else earlier.hpa
-    targets, present = {}, _utilizations(patch.hpa)
+    targets, present = (
+        {},
+        {_kind(metric): metric.target for metric in (patch.hpa.metrics if patch.hpa else ())},
+    )
     for place, metric in enumerate(hpa.metrics):
-        if (name := target_name(metric)) in before and metric.target_type == "Utilization":
-            old, pod = before[name], patch.workload.template
-            if name in present:
-                new, why = present[name], OVERRULED
+        if (kind := _kind(metric)) in before:
+            old, pod = before[kind], patch.workload.template
+            if kind in present or metric.target_type != "Utilization":
+                new, why = present.get(kind, old), OVERRULED
             else:
                 was, now = (_requested(pod, other.sizes, metric) for other in (earlier, patch))
                 new, why = round(old * was / now, 2) if was and now else old, "it keeps its trigger"
             targets[place] = new
-            if round(100 * new) != round(100 * old):
-                said[name] = target_change(metric, old, new, why)
+            if target_text(metric, new) != target_text(metric, old):
+                said[target_name(metric)] = target_change(metric, old, new, why)
     return replace(patch, hpa=hpa, hpa_targets=targets | dict(patch.hpa_targets))
 
 
@@ -174,9 +190,31 @@ def _with_triggers_of(planned: Patch, joined: Patch, said: dict[str, str]) -> Pa
     return replace(joined, hpa_targets={**joined.hpa_targets, **moved})
 
 
-def _utilizations(hpa: Hpa | None) -> dict[str, float]:
-    metrics = hpa.metrics if hpa else ()
-    return {target_name(metric): metric.target for metric in metrics if metric.target_type == "Utilization"}
+def _with_minimum_and_window(patch: Patch, earlier: Patch, said: dict[str, str]) -> Patch:
+    """Return the patch with the HPA's minimum and window that were patched before.
+
+    Where they are above those in force they stay, like any rise, until the HPA is tuned again.
+    """
+    if not patch.hpa or patch.hpa.scaled_object:
+        return patch
+    seen = patch.hpa is not earlier.hpa
+
+    def joined(subject: str, old: int | None, new: int | None, present: int | None, most: int) -> int | None:
+        if new is not None or old is None or not seen:
+            return old if new is None else new
+        value = present if patch.tuned else min(max(old, present or 0), most)
+        if value != old:
+            said[subject] = f"{subject}: {old} -> {value}; {OVERRULED}"
+        return value
+
+    # The API server refuses a minimum above the maximum.
+    minimum = joined(HPA_MIN, earlier.hpa_min, patch.hpa_min, patch.hpa.min, patch.hpa.max)
+    window = joined(HPA_WINDOW, earlier.hpa_window, patch.hpa_window, window_of(patch.hpa.document), HOUR)
+    return replace(patch, hpa_min=minimum, hpa_window=window)
+
+
+def _kind(metric: HpaMetric) -> tuple[str, str]:
+    return target_name(metric), metric.target_type
 
 
 def _requested(pod: PodSpec, sizes: Mapping[ResourceField, float | None], metric: HpaMetric) -> float:

@@ -65,12 +65,22 @@ class Helm(KubernetesLayout):
             {place: metric.target for place, metric in enumerate(metrics)},
             values.get("affinity", {}),
             reasons=file.comments,
+            hpa_min=scaling.get("minReplicas"),
         )
 
     def obstacle(self, patch: Patch) -> str:
         if patch.hpa and any(patch.hpa.metrics[place].container for place in patch.hpa_targets):
             return (
                 "its HPA's target for one container must change too, and the usual chart has no key for that"
+            )
+        if patch.hpa and any(
+            patch.hpa.metrics[place].target_type != "Utilization" for place in patch.hpa_targets
+        ):
+            return "its HPA's target is an average value, and the usual chart has no key for that"
+        if patch.hpa_window is not None:
+            # Helm ignores a key that a chart lacks, and the target is not safe without its window.
+            return (
+                "the usual chart has no key for its HPA's scale-down window; set scale.tune_window to false"
             )
         return ""
 
@@ -101,4 +111,6 @@ def _values(patch: Patch) -> Tree:
             TARGET_KEYS[patch.hpa.metrics[place].name]: round(100 * share)
             for place, share in sorted(patch.hpa_targets.items())
         }
+    if patch.hpa_min is not None:
+        values.setdefault("autoscaling", {})["minReplicas"] = patch.hpa_min
     return values | ({"affinity": dict(patch.affinity)} if patch.affinity else {})

@@ -58,10 +58,8 @@ class Kustomize(KubernetesLayout):
                 objects.read_workload(self.files[name].tree, workload), reasons=self.files[name].comments
             )
         if name := self._hpas.get(key):
-            hpa, targets = objects.read_hpa(self.files[name].tree, key)
-            patch = replace(
-                patch, hpa=hpa, hpa_targets=targets, reasons=[*patch.reasons, *self.files[name].comments]
-            )
+            patch = objects.read_hpa(self.files[name].tree, key, patch)
+            patch = replace(patch, reasons=[*patch.reasons, *self.files[name].comments])
         return patch
 
     def put(self, key: Ref, patch: Patch) -> None:
@@ -78,8 +76,8 @@ class Kustomize(KubernetesLayout):
             )
             self._objects[name] = key
             self.files[name] = YamlFile(objects.workload_patch(key, patch, earlier), patch.reasons)
-        if patch.hpa and patch.hpa_targets:
-            tree = objects.hpa_patch(key, patch.hpa, patch.hpa_targets)
+        if patch.hpa and patch.changes_hpa:
+            tree = objects.hpa_patch(key, patch)
             name = self._hpas[key] = names[1] or file_name(
                 self._objects, key.namespace, patch.hpa.name, "hpa"
             )

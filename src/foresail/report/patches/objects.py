@@ -1,13 +1,15 @@
 """Patches of single Kubernetes objects: strategic merges, and JSON patches for custom kinds."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from foresail.model.cluster import Workload
 from foresail.model.pods import CPU, Container, Ref
 from foresail.model.policies import Hpa, HpaMetric
+from foresail.model.units import parse_quantity
+from foresail.report.patches.hpa_fields import hpa_fields, window_of
 from foresail.report.patches.patch import Patch, ResourceField, quantities, sizes_in
 from foresail.report.patches.yaml_files import Tree, metadata
 
@@ -75,45 +77,51 @@ def read_workload(tree: Tree | list[Tree], workload: Workload) -> Patch:
     return Patch(named, sizes, tree["spec"].get("replicas"), affinity=pod.get("affinity", {}))
 
 
-def hpa_patch(workload: Ref, hpa: Hpa, targets: Mapping[int, float]) -> Tree:
-    version = hpa.document.get("apiVersion", "autoscaling/v2")
-    if version == "autoscaling/v1":
-        spec: Tree = {_V1_TARGET: round(100 * targets[0])}
-    else:
+def hpa_patch(workload: Ref, patch: Patch) -> Tree:
+    assert patch.hpa
+    version, spec = patch.hpa.document.get("apiVersion", "autoscaling/v2"), dict[str, Any]()
+    if patch.hpa_targets and version != "autoscaling/v1":
         # A list of metrics is replaced whole, so the others are repeated.
-        on_cpu = [{"type": "Resource", "resource": {"name": CPU}}]
-        spec = {"metrics": copy.deepcopy(hpa.document.get("spec", {}).get("metrics")) or on_cpu}
-        for place, share in targets.items():
-            source = _source(spec["metrics"][place])
-            if "targetAverageUtilization" in source:
-                source["targetAverageUtilization"] = round(100 * share)
-            else:
-                source["target"] = {"type": "Utilization", "averageUtilization": round(100 * share)}
+        on_cpu = [{"type": "Resource", "resource": {"name": CPU, "target": {"type": "Utilization"}}}]
+        spec["metrics"] = copy.deepcopy(patch.hpa.document.get("spec", {}).get("metrics")) or on_cpu
+    for (_, *keys, last), value in hpa_fields(patch).items():
+        part: Any = spec
+        for key in keys:
+            part = part[key] if isinstance(key, int) else part.setdefault(key, {})
+        part[last] = value
     return {
         "apiVersion": version,
         "kind": HPA,
-        "metadata": metadata(hpa.name, workload.namespace),
+        "metadata": metadata(patch.hpa.name, workload.namespace),
         "spec": spec,
     }
 
 
-def read_hpa(tree: Tree, workload: Ref) -> tuple[Hpa, dict[int, float]]:
-    """The reverse of `hpa_patch`. Of the HPA, only the utilization targets are read."""
+def read_hpa(tree: Tree, workload: Ref, patch: Patch) -> Patch:
+    """The reverse of `hpa_patch`, added to a patch. Only the targets that foresail may set are read."""
     spec, metrics = tree["spec"], []
     if _V1_TARGET in spec:
         metrics.append(HpaMetric("Resource", CPU, "Utilization", spec[_V1_TARGET] / 100))
-    for entry in spec.get("metrics", ()):
-        source = _source(entry)
-        percent = source.get("targetAverageUtilization") or source.get("target", {}).get("averageUtilization")
-        metrics.append(
-            HpaMetric(entry["type"], source["name"], "Utilization", percent / 100, source.get("container"))
-            if percent
-            else HpaMetric(entry["type"], "", "Value", 0)
-        )
-    targets = {
-        place: metric.target for place, metric in enumerate(metrics) if metric.target_type == "Utilization"
-    }
-    return Hpa(tree["metadata"]["name"], workload, 1, 1, tuple(metrics), document=tree), targets
+    metrics += map(_read_metric, spec.get("metrics", ()))
+    return replace(
+        patch,
+        hpa=Hpa(tree["metadata"]["name"], workload, 1, 1, tuple(metrics), document=tree),
+        hpa_targets={place: metric.target for place, metric in enumerate(metrics) if metric.name},
+        hpa_min=spec.get("minReplicas"),
+        hpa_window=window_of(tree),
+    )
+
+
+def _read_metric(entry: Tree) -> HpaMetric:
+    kind, source = entry["type"], _source(entry)
+    target, container = source.get("target", {}), source.get("container")
+    if percent := source.get("targetAverageUtilization") or target.get("averageUtilization"):
+        return HpaMetric(kind, source["name"], "Utilization", percent / 100, container)
+    if source.get("name") == CPU and (
+        cores := source.get("targetAverageValue") or target.get("averageValue")
+    ):
+        return HpaMetric(kind, CPU, "AverageValue", parse_quantity(str(cores)), container)
+    return HpaMetric(kind, "", "Value", 0)
 
 
 def _source(metric: Tree) -> Any:

@@ -11,6 +11,7 @@ from foresail.model.policies import Hpa, HpaMetric
 from foresail.model.units import MIB, format_bytes, format_cores, parse_quantity
 
 NO_CLUSTER = Cluster()
+HPA_MIN, HPA_WINDOW = "HPA minimum", "HPA scale-down window"
 Side = Literal["requests", "limits"]
 SIDES: tuple[Side, ...] = ("requests", "limits")
 Amounts = Mapping[str, float | None]
@@ -46,7 +47,7 @@ class Patch:
     replicas: int | None = None
     hpa: Hpa | None = None
     hpa_targets: Mapping[int, float] = field(default_factory=dict)
-    """Utilization targets, as shares, by place in `hpa.metrics`."""
+    """By place in `hpa.metrics`, and in each metric's own terms: a share, or cores."""
     affinity: Mapping[str, Any] = field(default_factory=dict)
     """Merged into the pod's `affinity`, and spelt as Kubernetes spells it. A list replaces the one there."""
     autoscaler: Mapping[str, Any] | None = None
@@ -64,10 +65,19 @@ class Patch:
     """Where its history says that it runs, which its manifest may leave out."""
     left_out: str = ""
     """Why a recommended change is not in the patch, if there is one."""
+    hpa_min: int | None = None
+    hpa_window: int | None = None
+    """The scale-down window, in seconds."""
+    tuned: bool = False
+    """Whether its HPA was tuned, so that a minimum or window which stays overrules an earlier patch too."""
 
     @property
     def changes(self) -> bool:
-        return self.changes_workload or bool(self.hpa_targets)
+        return self.changes_workload or self.changes_hpa
+
+    @property
+    def changes_hpa(self) -> bool:
+        return bool(self.hpa_targets) or self.hpa_min is not None or self.hpa_window is not None
 
     @property
     def changes_workload(self) -> bool:
@@ -95,6 +105,9 @@ class Patch:
             sizes={},
             replicas=None,
             hpa_targets={},
+            hpa_min=None,
+            hpa_window=None,
+            tuned=False,
             affinity={},
             autoscaler=None,
             reasons=(),
@@ -135,5 +148,9 @@ def target_name(metric: HpaMetric) -> str:
 
 
 def target_change(metric: HpaMetric, old: float, new: float, why: str) -> str:
-    """The comment on a new utilization target."""
-    return f"{target_name(metric)}: {old:.0%} -> {new:.0%}; {why}"
+    """The comment on a new target."""
+    return f"{target_name(metric)}: {target_text(metric, old)} -> {target_text(metric, new)}; {why}"
+
+
+def target_text(metric: HpaMetric, target: float) -> str:
+    return f"{target:.0%}" if metric.target_type == "Utilization" else format_cores(target)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from foresail.commands.plan import ClusterPlan
-from foresail.core.plan.workload import Autoscaling, WorkloadPlan
+from foresail.core.plan.workload import Autoscaling, HpaOffer, WorkloadPlan
 from foresail.model.capacity import Basis
 from foresail.model.cluster import Cluster
-from foresail.report.patches.patch import NO_CLUSTER, Patch
+from foresail.report.patches.patch import HPA_MIN, HPA_WINDOW, NO_CLUSTER, Patch, target_change, target_name
 from foresail.report.patches.sizes import UNKNOWN_KIND, one_for_each_template, patch_of
 from foresail.report.plan.data import sizes_of
+from foresail.report.plan.tuned_hpas import proof
 
 
 def patches(plan: ClusterPlan, cluster: Cluster = NO_CLUSTER) -> list[Patch]:
@@ -26,11 +27,32 @@ def _patch(plan: ClusterPlan, planned: WorkloadPlan, cluster: Cluster) -> Patch:
     # Its count was planned for its new size, so without that it is left alone.
     if patch.left_out:
         return patch
+    if planned.tuned_hpa and planned.tuned_hpa.written:
+        patch = _tuned(replace(patch, hpa=planned.advice.hpa), planned.tuned_hpa)
     if not planned.autoscaling or planned.advice.left_alone:
         return replace(patch, autoscaler={})
     if not (patch.declared or planned.ref.kind):
         return replace(patch, left_out=UNKNOWN_KIND)
     return replace(patch, autoscaler=_spec(planned.autoscaling), autoscaler_reason=planned.reason)
+
+
+def _tuned(patch: Patch, offer: HpaOffer) -> Patch:
+    """Return the patch with the tuned values, in place of the target that keeps the trigger."""
+    assert patch.hpa
+    assert offer.today
+    (metric,), old, new = patch.hpa.metrics, offer.today, offer.values
+    reasons = [reason for reason in patch.reasons if not reason.startswith(target_name(metric))]
+    patch, why = replace(patch, tuned=True, hpa_targets={}), f"tuned; {proof(offer)}"
+    if new.target != old.target:
+        patch = replace(patch, hpa_targets={0: new.target})
+        reasons.append(target_change(metric, old.target, new.target, why))
+    if new.min != old.min:
+        patch = replace(patch, hpa_min=new.min)
+        reasons.append(f"{HPA_MIN}: {old.min} -> {new.min}; {why}")
+    if new.window != old.window:
+        patch = replace(patch, hpa_window=round(new.window))
+        reasons.append(f"{HPA_WINDOW}: {old.window:g}s -> {new.window:g}s; {why}")
+    return replace(patch, reasons=reasons)
 
 
 def _spec(autoscaling: Autoscaling) -> dict[str, Any]:

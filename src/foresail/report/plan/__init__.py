@@ -19,6 +19,7 @@ from foresail.report.plan.costs import cost_tables, money
 from foresail.report.plan.data import action, likely, notes, sizes_of
 from foresail.report.plan.node_types import type_blocks
 from foresail.report.plan.nodes import node_blocks, node_figures, staying_blocks
+from foresail.report.plan.tuned_hpas import hpa_reason, tuned_hpa_tables
 from foresail.report.rightsize.detail import Traces, detail
 from foresail.report.rightsize.swarm import for_platform
 
@@ -30,6 +31,7 @@ def document(
 ) -> Document:
     def workload(workload: WorkloadPlan) -> list[Block]:
         blocks: list[Block] = [Note(f"Replicas: {workload.reason}.")]
+        blocks += [Note(f"HPA: {why}.")] if (why := hpa_reason(workload)) else []
         blocks += filter(None, [(counts or {}).get(workload.ref)])
         sizes = sizes_of(plan, workload)
         return blocks + (detail(sizes, (usage or {}).get(workload.ref, {})) if sizes else [])
@@ -41,6 +43,7 @@ def document(
         *type_blocks(plan.nodes),
         _replicas_by_hour(plan),
         _actions(plan),
+        *tuned_hpa_tables(plan),
     ]
     details = [Detail(plan.titles[planned.ref], partial(workload, planned)) for planned in plan.workloads]
     subtitle = f"{counted(len(plan.workloads), 'workload')} from {plan.source}"
@@ -53,12 +56,17 @@ def counts_chart(workload: WorkloadPlan) -> Chart | None:
         return None
     history = workload.curves.history
     line = partial(charts.timeline, start=history.start, step=history.step)
-    capacity = workload.autoscaling.capacity if workload.autoscaling else history["capacity"]
+    scaler = workload.autoscaling or (workload.tuned_hpa if workload.tunes else None)
+    capacity = scaler.capacity if scaler else history["capacity"]
     traces = [
         line("needed", values=history["load"] / capacity, colour=charts.GREY, fill="tozeroy"),
         line("today", values=workload.curves.today, colour=charts.ORANGE, line={"shape": "hv"}),
         line("plan", values=workload.curves.planned, colour=charts.BLUE, line={"shape": "hv"}),
     ]
+    if workload.autoscaling and workload.curves.tuned is not None:
+        traces.append(
+            line("tuned HPA", values=workload.curves.tuned, colour=charts.GREEN, line={"shape": "hv"})
+        )
     return Chart("Replicas", traces, "UTC", "replicas")
 
 

@@ -17,12 +17,15 @@ from foresail.model.wording import some
 from foresail.report.document import Note
 from foresail.report.model import ResultModel
 from foresail.report.plan.nodes import node_notes
+from foresail.report.plan.tuned_hpas import TunedHpaResult, hpa_reason, tuned_hpa_model, tuned_hpa_notes
 from foresail.report.rightsize.detail import reason_rows
 
 
 def action(workload: WorkloadPlan) -> str:
-    resize = "resize by hand" if workload.advice.manual and not workload.autoscaling else "resize"
-    doing = " and ".join([resize] * workload.advice.changed + ["autoscale"] * bool(workload.autoscaling))
+    resize = "resize by hand" if workload.advice.manual and not workload.rescaled else "resize"
+    tune = "tune its HPA" if workload.tuned_hpa and workload.tuned_hpa.today else "use an HPA"
+    steps = {resize: workload.advice.changed, tune: workload.tunes, "autoscale": workload.autoscaling}
+    doing = " and ".join(step for step, taken in steps.items() if taken)
     if workload.short:
         return f"{doing or 'look'}: short today"
     return doing or ("wait for more history" if workload.waits and not workload.advice.left_alone else "keep")
@@ -69,6 +72,7 @@ class WorkloadPlanResult(ResultModel):
     planned_monthly_cost: float | None
     scaled_monthly_cost: float | None
     autoscaling: Autoscaling | None
+    tuned_hpa: TunedHpaResult | None
     reasons: list[str]
 
 
@@ -139,7 +143,12 @@ def _workload(plan: ClusterPlan, workload: WorkloadPlan) -> WorkloadPlanResult:
         plan=_setup(workload.planned),
         likely=likely(workload),
         requests_freed={key: workload.freed(key) for key in RESOURCES},
-        reasons=[f"replicas: {workload.reason}", *(map(": ".join, reason_rows(sizes)) if sizes else ())],
+        tuned_hpa=tuned_hpa_model(plan, workload),
+        reasons=[
+            f"replicas: {workload.reason}",
+            *(f"HPA: {why}" for why in [hpa_reason(workload)] if why),
+            *(map(": ".join, reason_rows(sizes)) if sizes else ()),
+        ],
     )
 
 
@@ -177,6 +186,7 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
         )
     if names := [name for name, autoscaling in scaled.items() if not autoscaling.load_is_cpu]:
         yield Note(f"{some(names)}: the load is not CPU, so give the controller its query and the capacity.")
+    yield from tuned_hpa_notes(plan)
     if scaled:
         yield Note("The planned counts need the controller, foresail run. The sizes hold without it.")
     if any(workload.planned.overload is not None for workload in plan.workloads):

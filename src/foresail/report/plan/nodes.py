@@ -105,9 +105,7 @@ def staying_blocks(nodes: NodePlan | None) -> Iterator[Block]:
     if nodes and nodes.removable:
         yield Note(f"Once the patch has rolled out, drain and remove {', '.join(nodes.removable)}.", "good")
     if nodes and (more := int(nodes.planned.nodes - nodes.scaled.nodes + 1e-9)) > 0:
-        step = (
-            f"foresail scales {some(nodes.rescaled)}" if nodes.rescaled else "the other sizes are set by hand"
-        )
+        step = f"foresail scales {some(nodes.rescaled)}" if nodes.rescaled else "the changes by hand are made"
         yield Note(f"Up to {counted(more, 'more node')} can go once {step}. Plan again then.")
     if nodes and nodes.stays and not nodes.estimate:
         yield Table("Nodes that stay", ["node", "why"], list(nodes.stays.items()), 10)
