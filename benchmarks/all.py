@@ -11,6 +11,7 @@ from pathlib import Path
 DATA = "DATA"
 OFFLINE = (
     f"scaling {DATA}",
+    f"tuned_hpas {DATA}",
     "replay_speed",
     "controller core",
     f"forecast {DATA}",

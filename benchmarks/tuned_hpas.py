@@ -90,7 +90,7 @@ def main(folder):
     real, chosen = table["source"] != "generated", table["source"].isin(CHOSEN_ON)
     groups = {"one-minute traces": table[real], "chosen on": table[chosen], "left out": table[real & ~chosen]}
     groups |= dict(iter(table.groupby("source")))
-    print(pd.DataFrame({name: summarise(rows) for name, rows in groups.items()}).T.round(2).to_string())
+    print(pd.DataFrame({name: summarise(rows) for name, rows in groups.items()}).T.round(3).to_string())
 
 
 if __name__ == "__main__":

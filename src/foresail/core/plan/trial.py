@@ -101,9 +101,8 @@ class PlanTrial:
     ) -> tuple[WorkloadPlan, float]:
         """Return the plan, and the lowest bill of a tuned HPA that passed. `rival` is that of other sizes."""
         risk = self.case.candidate.settings.risk
-        if not (
-            offer := fitting.offer(self.risk, min(risk, max(self.risk, self.staying.today.overload or 0)))
-        ):
+        allowed = min(risk, max(self.risk, self.staying.today.overload or 0))
+        if not (offer := fitting.offer(self.risk, allowed)):
             why = "no target keeps the risk on the earlier days, within its maximum"
             return replace(as_fitted().plan, untuned=why), rival
         counts = fitting.counts(offer.values)
@@ -116,9 +115,8 @@ class PlanTrial:
         wins = controller.later and beats(controller.later, offer.later, risk, (controller.bill, bill))
         plan = controller.plan if wins or not offer.passed else plan
         if plan.advice.template != fitting.advice.template:
-            return replace(
-                plan, untuned=offer.rejected or "the controller does better, with other sizes"
-            ), rival
+            why = offer.rejected or "the controller does better, with other sizes"
+            return replace(plan, untuned=why), rival
         assert plan.curves
         return replace(plan, tuned_hpa=offer, curves=replace(plan.curves, tuned=counts)), rival
 
@@ -135,9 +133,8 @@ class PlanTrial:
             return staying, replace(offer, rejected=offer.rejected or "it gains too little on today's counts")
         if offer.rejected:
             # Its HPA already runs fewer pods than were recorded. They need these sizes, and are no saving.
-            return replace(
-                staying, advice=advice, planned=replace(staying.planned, pod=advice.template)
-            ), offer
+            planned = replace(staying.planned, pod=advice.template)
+            return replace(staying, advice=advice, planned=planned), offer
         return tuned, offer
 
     def _steering(self, fitting: HpaFitting, offer: HpaOffer) -> _Tested:

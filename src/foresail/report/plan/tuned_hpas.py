@@ -123,7 +123,7 @@ def _row(plan: ClusterPlan, workload: WorkloadPlan, offer: HpaOffer) -> list[Cel
         *[Cell("unknown") if cost is None else money(cost)] * bool(plan.nodes),
         Cell(f"{format_share(saving)} more", saving)
         if saving and workload.autoscaling
-        else Cell("too little", 0),
+        else Cell("too little" if saving and saving > 0 else "nothing", 0),
         "yes" if offer.written else "no",
     ]
 
