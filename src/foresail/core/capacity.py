@@ -1,6 +1,8 @@
 """A live workload's capacity: as stated, learned from its history, or assumed from its pods' requests."""
 
+import json
 import math
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from foresail.model.capacity import SATURATED, Basis, Capacity, reachable, relax
 from foresail.model.history import History
 from foresail.model.pods import CPU, Container
 from foresail.model.resources import show
-from foresail.model.status import RelaxedTarget
+from foresail.model.status import Proof, RelaxedTarget
 from foresail.scale.capacity import NoCapacityError, fit_capacity
 from foresail.scale.settings import ScaleSettings
 
@@ -23,11 +25,24 @@ class LearnedCapacity(NamedTuple):
     request: float
     proved: bool
     """False if it only converts the request into the load's units."""
+    carried: bool = False
+    """Whether it is only a load that pods have carried without trouble."""
+    build: str = ""
+    """The `build_of` those pods."""
+    time: float = 0.0
+    """The end of that history."""
 
 
-def capacity_of(workload: ManagedWorkload, stated: float | None, learned: LearnedCapacity | None) -> Capacity:
+def capacity_of(
+    workload: ManagedWorkload,
+    stated: float | None,
+    learned: LearnedCapacity | None,
+    proof: Proof | None = None,
+) -> Capacity:
     """Work out what one pod carries now. A stated capacity that its CPU limit rules out is `LIMITED`."""
     capacity, signals, limit = _capacity(workload, stated, learned), workload.spec.signals, _reach(workload)
+    if proof and not stated:
+        capacity = _carried(workload, proof)
     if stated and not signals.load and stated > limit:
         return _limited(float(reachable(stated, limit)), "scale.capacity", stated, limit)
     for extra in signals.extra:
@@ -39,14 +54,26 @@ def capacity_of(workload: ManagedWorkload, stated: float | None, learned: Learne
 def learn(workload: ManagedWorkload, history: History, settings: ScaleSettings) -> LearnedCapacity | None:
     """Learn a capacity from history and the SLO, as a replay does. None if the request says as much."""
     on_cpu, request = workload.spec.signals.load is None, _smallest_request(workload)
-    if on_cpu and request and history.capacity_basis != Basis.LEARNED:
+    if on_cpu and request and history.capacity_basis not in (Basis.LEARNED, Basis.CARRIED):
         history = history.with_columns(capacity=np.full(len(history), request))
     try:
         fit = fit_capacity(history, settings)
     except NoCapacityError:
         return None
     load, proved = fit.capacity.load, fit.history.capacity_basis not in (Basis.ASSUMED, Basis.GIVEN)
-    return LearnedCapacity(load, request, proved) if load > 0 and (proved or not on_cpu) else None
+    carried, end = fit.history.capacity_basis == Basis.CARRIED, history.start + history.span - history.step
+    learned = LearnedCapacity(load, request, proved, carried, build_of(workload), end)
+    return learned if load > 0 and (proved or not on_cpu) else None
+
+
+def build_of(workload: ManagedWorkload) -> str:
+    """Digest what the load that a pod carries depends on: its images, and their CPU."""
+    containers = {
+        (container.name, container.image, container.requests.get(CPU, 0), container.limits.get(CPU, 0))
+        for pod in workload.pods
+        for container in pod.spec.lasting()
+    }
+    return f"{zlib.crc32(json.dumps(sorted(containers)).encode()):08x}"
 
 
 def relaxed_target(workload: ManagedWorkload, capacity: Capacity) -> RelaxedTarget:
@@ -81,6 +108,15 @@ def _capacity(workload: ManagedWorkload, stated: float | None, learned: LearnedC
         basis = Basis.LEARNED if learned.proved else Basis.ASSUMED
         return Capacity(min(load, _cpu_limit(workload)) if on_cpu else load, basis)
     return Capacity(request, Basis.ASSUMED) if on_cpu and request else Capacity(math.nan, Basis.UNKNOWN)
+
+
+def _carried(workload: ManagedWorkload, proof: Proof) -> Capacity:
+    """A stale proof is still a safer guess than the request, up to which `up` would let the pods fill."""
+    load = _capacity(workload, None, LearnedCapacity(proof.load, proof.request, proved=True)).load
+    if not proof.stale:
+        return Capacity(load, Basis.CARRIED)
+    why = f"Replicas are only added until a day has shown anew what one carries, since {proof.stale}."
+    return Capacity(load, Basis.ASSUMED, (why,))
 
 
 def _limited(load: float, setting: str, cores: float, limit: float) -> Capacity:

@@ -46,7 +46,7 @@ class ScoreKeeper:
         self._wanted: deque[int] = deque(maxlen=context.lag + 1)
 
     def adopt(self, score: Score | None) -> None:
-        """Go on from an earlier score, if it is longer and these settings would have given the same counts."""
+        """Go on from a longer score, if these settings would have given the same counts."""
         holds = score and score.proves == self._proves and score.peak <= self._maximum
         if score and holds and not (self.score and self.score.steps >= score.steps):
             self.score = score
@@ -178,6 +178,5 @@ def _in_record(
 def _allowed(workload: ManagedWorkload, risk: float, score: Score) -> float:
     """Return the share of steps that may have been short of capacity."""
     earlier = workload.published.condition(PROMOTABLE) if workload.published else None
-    return max(
-        risk * (RECOVERED if earlier and earlier.reason == "RiskNotKept" else 1), score.actual_overload
-    )
+    share = RECOVERED if earlier and earlier.reason == "RiskNotKept" else 1
+    return max(share * risk, score.actual_overload)

@@ -22,6 +22,8 @@ class Basis(StrEnum):
     DERIVED = "derived"
     """From a service time and an SLO."""
     LEARNED = "learned"
+    CARRIED = "carried"
+    """Pods have carried this much without trouble, which is less than they request."""
     AT_LEAST = "at least"
     """Load never broke the SLO, so this is a lower bound."""
     GIVEN = "given"
@@ -45,7 +47,7 @@ class Capacity:
     @property
     def proved(self) -> bool:
         """Whether replicas may be removed on the strength of it."""
-        return self.basis in (Basis.STATED, Basis.LEARNED)
+        return self.basis in (Basis.STATED, Basis.LEARNED, Basis.CARRIED)
 
 
 def load_of_request(request: float, load_a_core: float = 1.0) -> float:

@@ -103,6 +103,25 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Proof:
+    """A load that each pod has carried without trouble, and that counts as its capacity."""
+
+    load: float
+    ceiling: float
+    """What it was before foresail first removed replicas on the strength of it."""
+    request: float
+    """The CPU request of those pods."""
+    build: str
+    """A digest of their images and their CPU."""
+    time: Time
+    """When history showed it, or when it became stale."""
+    stale: str = ""
+    """Why it no longer counts, if it does not."""
+    shaped_until: Time = 0.0
+    """Until then, history holds steps in which foresail removed replicas."""
+
+
+@dataclass(frozen=True)
 class Status:
     workload: str
     target: str
@@ -120,6 +139,7 @@ class Status:
     """The last few, oldest first."""
     score: Score | None = None
     memory: WriteHistory = WriteHistory()
+    proof: Proof | None = None
 
     @property
     def troubles(self) -> list[Condition]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from foresail.core.hpa_settings import hpa_settings
 from foresail.inventory.kube_state.owners import Seen
-from foresail.metrics.capacity import EVIDENCE, in_units_of, with_capacity
+from foresail.metrics.capacity import EVIDENCE, HEALTH, in_units_of, with_capacity
 from foresail.metrics.combine import UNREADY, Overlay, pods_of, workload_of
 from foresail.metrics.prometheus import queries
 from foresail.metrics.prometheus.containers import ContainerSeries, ReadWindow
@@ -76,10 +76,10 @@ class Measurements:
 
     def whole(self, latency_slo: float | None) -> History:
         wanted = {*self.wanted, *EVIDENCE} - {*OF_CONTAINERS}
-        parts = [
-            history if (rows := pod.starting(container.times)) is None else history.with_columns(unready=rows)
-            for pod, container, history in self._parts(wanted)
-        ]
+        parts, containers = [], []
+        for pod, container, history in self._parts({*wanted, *HEALTH}):
+            parts.append(_with_unready(history, pod.starting(container.times)))
+            containers.append(_with_unready(history, pod.unready(container.times)))
         if not parts:
             times = self._own_series(LOAD)[:, 0]
             grid = np.arange(times[0], times[-1] + 1, self.window.step)
@@ -88,7 +88,7 @@ class Measurements:
         pods = pods_of(parts)
         whole = self._with_zeros(workload_of(pods, wanted, self._ready(pods)), pods)
         times = self._times(whole.start, len(whole))
-        whole = with_capacity(whole.with_columns(latency=self._on(times, LATENCY)), latency_slo)
+        whole = with_capacity(whole.with_columns(latency=self._on(times, LATENCY)), latency_slo, containers)
         if self.seen.has_load:
             return in_units_of(self._on(times, LOAD), whole)
         return replace(whole, labels={**whole.labels, "load_unit": "cores"})
@@ -216,3 +216,7 @@ class Measurements:
         _, where, which = np.intersect1d(times, rows[:, 0], True, return_indices=True)
         values[where] = rows[which, 1]
         return values
+
+
+def _with_unready(container: History, rows: Floats | None) -> History:
+    return container if rows is None else container.with_columns(unready=rows)

@@ -73,6 +73,8 @@ def fit_capacity(history: History, settings: ScaleSettings) -> CapacityFit:
     history = history.with_columns(capacity=capacity, saturation=saturation, nominal=nominal)
     if basis != Basis.GIVEN:
         history = history.with_labels(capacity_basis=basis)
+    elif slo and history.capacity_basis == Basis.CARRIED:  # but nothing shows that it was within the SLO
+        history = history.with_labels(capacity_basis=Basis.ASSUMED)
     return CapacityFit(history, queue, Capacity(float(capacity[-1]), basis, notes))
 
 

@@ -14,7 +14,7 @@ from foresail.controller.reconcilers.replicas.runner import PolicyRunner, Policy
 from foresail.controller.reconcilers.replicas.writer import ActionWriter, remember
 from foresail.controller.reconcilers.resources import ResizeStatus
 from foresail.core.capacity import capacity_of
-from foresail.core.measure import measure
+from foresail.core.measure import carried, measure
 from foresail.core.measure.absence import Absence
 from foresail.core.measure.doubt import FallCheck
 from foresail.core.measure.samples import Readings
@@ -61,6 +61,7 @@ class ReplicaReconciler:
         self._stepping: Future[None] | None = None
         self._changes = self.status.changes if self.status else ()
         self._score = self.status.score if self.status else None
+        self._proof = self.status.proof if self.status else None
         self._served: dict[str, float] = {}
         self._absence = Absence()
         self._doubt: FallCheck | None = None
@@ -141,7 +142,8 @@ class ReplicaReconciler:
         elif not self._writer:
             self.step_down()  # what it decided as a standby was not in control
             self._writer = ActionWriter(workload, self._context)
-            self._changes = workload.published.changes if workload.published else self._changes
+            if published := workload.published:
+                self._changes, self._proof = published.changes, published.proof or self._proof
         self._stage = self._stage._replace(measured_at=min(self._stage.measured_at, now))
         try:
             report = self._judge(workload, readings, sizes, role, now)
@@ -193,7 +195,8 @@ class ReplicaReconciler:
     ) -> _Report:
         policy_state, options = runner.policy_state, self._context.options
         scale, policy = policy_state.decider.settings.scale, policy_state.decider.scaler.policy
-        capacity = capacity_of(workload, scale.capacity, policy_state.learned)
+        self._follow_proof(workload, policy_state, now)
+        capacity = capacity_of(workload, scale.capacity, policy_state.learned, self._proof)
         measurement = measure(
             workload, readings, capacity.load, scale.startup, self._departed(workload, now), now
         )
@@ -201,6 +204,8 @@ class ReplicaReconciler:
         if why := self._doubt.judge(workload, measurement, counts_around(policy_state.state["past"], now)):
             measurement = measurement.doubted(why)
         effective = effective_mode(workload, capacity, scale.max, writes=options.writes, paused=role.paused)
+        if effective.mode == Mode.FULL:
+            self._proof = carried.relied_on(self._proof, options.history, now)
         contest = self._watch(workload, now, controlling=effective.mode >= Mode.UP)
         observation = Observation(
             now,
@@ -240,6 +245,11 @@ class ReplicaReconciler:
         ]
         said += promotable(workload, policy_state.decider, capacity, self._score, said, options.record)
         return _Report(effective.stage, decision.replicas, decision.reason, said, decision.action)
+
+    def _follow_proof(self, workload: ManagedWorkload, policy_state: PolicyState, now: float) -> None:
+        if policy_state.warm:
+            self._proof = carried.renewed(self._proof, policy_state.learned, now)
+        self._proof = carried.checked(self._proof, workload, now)
 
     def _undecided(self, workload: ManagedWorkload, why: Condition, now: float) -> _Report:
         self.demand, self._stage = math.nan, self._stage._replace(mode=Mode.OBSERVE)
@@ -281,6 +291,7 @@ class ReplicaReconciler:
             ),
             changes=self._changes,
             score=self._score,
+            proof=self._proof,
             memory=self._writer.memory if self._writer else WriteHistory(),
         )
         if self._writer:

@@ -218,6 +218,7 @@ def _gist(status: Status) -> object:
         status.current,
         status.wanted,
         status.memory,
+        status.proof if status.proof and status.proof.shaped_until else None,
         status.changes,
         conditions,
     )
