@@ -103,7 +103,7 @@ class Controller:
         sound = [
             replace(workload, needs=needs) if (needs := self.reconcilers[workload.name].needs) else workload
             for workload in workloads
-            if not workload.problem
+            if workload.scalable and not workload.problem
         ]
         readings = self._collector.gather(
             query for source in self.context.signals for query in source.queries(sound, now)

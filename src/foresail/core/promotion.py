@@ -71,6 +71,7 @@ class ScoreKeeper:
             actual_replicas=workload.current,
             actual_overload=demand > ready,
         )
+        score = score.ran(self._memory, workload.current, controlled=mode >= Mode.UP)
         self.score = replace(score, peak=max(score.peak, decision.replicas))
 
 
@@ -117,6 +118,18 @@ def promotable(
         return [Condition(PROMOTABLE, True, "RecordKept", f"Its record shows the stage {stage} to be safe.")]
     messages = {lack.reason: lack.message for lack in reversed(lacks)}
     return [Condition(PROMOTABLE, False, lacks[0].reason, " ".join(reversed(messages.values())))]
+
+
+def telling(score: Score | None, step: float, needed: float) -> Score | None:
+    """Return as much of a score as covers whole days. A night's counts say nothing of a month's bill."""
+    steps = UP_SHARE * needed / step
+    if not score or score.steps < steps:
+        return None
+    return (
+        score
+        if min(score.observed_steps, score.controlled_steps) >= steps
+        else replace(score, observed_steps=0)
+    )
 
 
 def unpromotable(workload: ManagedWorkload, why: Condition) -> list[Condition]:

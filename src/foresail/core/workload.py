@@ -79,6 +79,10 @@ class ManagedWorkload:
     """What users can do on this platform about something that keeps reverting foresail's writes."""
     needs: Sequence[str] = ()
     """The columns that its policy reads besides the load. The loop fills them in for `Signals.probes`."""
+    scalable: bool = True
+    """False for a DaemonSet or a job, which is only sized."""
+    enrolled: bool = False
+    """Whether a set or a default opted it in. There may be thousands, so statuses are written sparingly."""
 
     @property
     def scaled_to_zero(self) -> bool:

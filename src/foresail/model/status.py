@@ -1,10 +1,14 @@
 """What the live controller says of one workload. It is stored in the cluster, so fields may only be added."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import BeforeValidator, PlainSerializer, computed_field
+
+from foresail.model.units import format_bytes, format_cores
 
 Stage = Literal["observe", "up", "full"]
 PROMOTABLE = "Promotable"
@@ -93,6 +97,12 @@ class Score:
     """A digest of the settings and signals that it is a record of."""
     peak: int = 0
     """The most replicas that were wanted. A maximum below it would have given another record."""
+    observed_steps: int = 0
+    observed_replicas: float = 0.0
+    """The mean count while foresail only observed, against which a saving is measured."""
+    controlled_steps: int = 0
+    controlled_replicas: float = 0.0
+    """The mean count while it scaled."""
 
     def add(self, memory: float, **step: float) -> Self:
         """Return the score after one more step. Steps fade once there are more than `memory`."""
@@ -100,6 +110,16 @@ class Score:
         weight = 1 / min(steps, memory)
         means = {name: (mean := getattr(self, name)) + (new - mean) * weight for name, new in step.items()}
         return replace(self, steps=steps, **means)
+
+    def ran(self, memory: float, replicas: int, *, controlled: bool) -> Self:
+        """Return the score with this count among those that ran under control, or without it."""
+        if controlled:
+            steps, mean = self.controlled_steps + 1, self.controlled_replicas
+            mean += (replicas - mean) / min(steps, memory)
+            return replace(self, controlled_steps=steps, controlled_replicas=mean)
+        steps, mean = self.observed_steps + 1, self.observed_replicas
+        mean += (replicas - mean) / min(steps, memory)
+        return replace(self, observed_steps=steps, observed_replicas=mean)
 
 
 @dataclass(frozen=True)
@@ -122,6 +142,50 @@ class Proof:
 
 
 @dataclass(frozen=True)
+class PodSize:
+    """What one pod requests, in cores and bytes, and what that costs."""
+
+    cpu: float
+    memory: float
+    monthly_cost: float
+
+    def __str__(self) -> str:
+        return f"{format_cores(self.cpu)}, {format_bytes(self.memory)}"
+
+
+@dataclass(frozen=True)
+class PodRequests:
+    """One pod's requests, without those of containers that are injected."""
+
+    declared: PodSize
+    recommended: PodSize | None
+    """None until there is usage enough."""
+    applied: PodSize
+    """The mean of the pods that run, or the last run of a job."""
+    pods: float
+    """How many run. For a job, the mean over time."""
+    price_source: str
+    by_foresail: bool = False
+    """Whether foresail has changed a size. If not, a difference from what is declared is not its saving."""
+
+    @property
+    def sizes(self) -> dict[str, PodSize]:
+        """Those that are known, by name."""
+        named = {"declared": self.declared, "recommended": self.recommended, "applied": self.applied}
+        return {name: size for name, size in named.items() if size}
+
+
+@dataclass(frozen=True)
+class Savings:
+    """Dollars a month, as a share of what nodes cost. They are negative where foresail adds."""
+
+    saved: float
+    """By what foresail has done."""
+    possible: float
+    """On top of that, by what it recommends and may not do, or has yet to."""
+
+
+@dataclass(frozen=True)
 class Status:
     workload: str
     target: str
@@ -140,6 +204,14 @@ class Status:
     score: Score | None = None
     memory: WriteHistory = WriteHistory()
     proof: Proof | None = None
+    requests: PodRequests | None = None
+    savings: Savings | None = None
+    """These two are known only where the spec has a `sizing.mode`."""
+
+    @property
+    def namespace(self) -> str:
+        """Empty on Swarm."""
+        return self.workload.rpartition("/")[0]
 
     @property
     def troubles(self) -> list[Condition]:
@@ -155,12 +227,51 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Totals:
+    """The sums over all pods of some workloads. One without a recommendation counts as it is."""
+
+    namespace: str
+    workloads: int
+    declared: PodSize
+    recommended: PodSize
+    applied: PodSize
+    savings: Savings
+
+    @classmethod
+    def of(cls, namespace: str, statuses: Sequence[Status]) -> Self:
+        known = [status.requests for status in statuses if status.requests]
+        money = [status.savings for status in statuses if status.savings]
+
+        def added(name: str) -> PodSize:
+            sizes = [(requests.pods, requests.sizes.get(name, requests.applied)) for requests in known]
+            return PodSize(
+                round(sum(pods * size.cpu for pods, size in sizes), 6),
+                round(sum(pods * size.memory for pods, size in sizes)),
+                round(sum(pods * size.monthly_cost for pods, size in sizes), 2),
+            )
+
+        saved, possible = sum(each.saved for each in money), sum(each.possible for each in money)
+        savings = Savings(round(saved, 2), round(possible, 2))
+        return cls(namespace, len(known), added("declared"), added("recommended"), added("applied"), savings)
+
+
+@dataclass(frozen=True)
 class Overview:
     """Every workload's status, and where it comes from."""
 
     title: str
     statuses: tuple[Status, ...]
     warnings: tuple[str, ...] = ()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def namespaces(self) -> list[Totals]:
+        """The sizes and savings of the workloads that have any, by namespace."""
+        found = defaultdict(list)
+        for status in self.statuses:
+            if status.requests:
+                found[status.namespace].append(status)
+        return [Totals.of(namespace, statuses) for namespace, statuses in sorted(found.items())]
 
 
 @dataclass(frozen=True)

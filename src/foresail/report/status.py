@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from foresail.model.history import History
-from foresail.model.status import Audit, Change, Condition, Overview, Score, Status, format_time
+from foresail.model.status import PROMOTABLE, Audit, Change, Condition, Overview, Score, Status, format_time
 from foresail.model.units import format_risk, format_share
 from foresail.model.wording import counted
-from foresail.report import charts
+from foresail.report import charts, savings
 from foresail.report.document import Block, Cell, Chart, Detail, Document, Figure, Figures, Note, Table
 
 
@@ -22,7 +22,11 @@ def document(overview: Overview, histories: Mapping[str, History] | None = None)
     ]
     if len(statuses) == 1:
         return Document(statuses[0].workload, overview.title, [*blocks, *details[0].blocks()])
-    blocks += _fleet(statuses) if statuses else [Note("No workload has opted in yet.")]
+    blocks += (
+        [*_fleet(statuses), *savings.tables(overview)]
+        if statuses
+        else [Note("No workload has opted in yet.")]
+    )
     return Document("foresail status", overview.title, blocks, details)
 
 
@@ -35,11 +39,13 @@ def _fleet(statuses: Sequence[Status]) -> list[Block]:
         Figure("Workloads", f"{len(statuses):,}", ", ".join(f"{n:,} {stage}" for stage, n in stages.items())),
         Figure(_unit(statuses[0]), f"{sum(status.current for status in statuses):,}", f"{wanted:,} wanted"),
         Figure("Need a look", f"{len(troubled):,}", tone="warn" if troubled else "good"),
+        *savings.figures(statuses),
     ]
     rows: list[list[Cell | str]] = [
         [
             status.workload,
             status.stage,
+            _promotable(status),
             _count(status.current),
             _count(status.wanted),
             *([sized.reason if (sized := _sizes(status)) else ""] if sizing else []),
@@ -48,7 +54,16 @@ def _fleet(statuses: Sequence[Status]) -> list[Block]:
         ]
         for status in sorted(statuses, key=lambda status: not status.troubles)
     ]
-    headers = ("Workload", "Stage", "Now", "Wanted", *(["Sizes"] if sizing else []), "Trouble", "Why")
+    headers = (
+        "Workload",
+        "Stage",
+        "Promotable",
+        "Now",
+        "Wanted",
+        *(["Sizes"] if sizing else []),
+        "Trouble",
+        "Why",
+    )
     return [Figures(figures), Table("Workloads", headers, rows)]
 
 
@@ -58,7 +73,13 @@ def _unit(status: Status) -> str:
 
 
 def _sizes(status: Status) -> Condition | None:
-    return next((condition for condition in status.conditions if condition.type == "Sized"), None)
+    return status.condition("Sized")
+
+
+def _promotable(status: Status) -> Cell:
+    if not (verdict := status.condition(PROMOTABLE)):
+        return Cell("")
+    return Cell("yes", tone="good") if verdict.ok else Cell(verdict.reason)
 
 
 def _detail(status: Status, history: History | None) -> list[Block]:
@@ -69,6 +90,7 @@ def _detail(status: Status, history: History | None) -> list[Block]:
     ]
     if sized := _sizes(status):
         figures.append(Figure("Sizes", sized.reason, tone="plain" if sized.ok else "warn"))
+    figures += savings.figures([status])
     blocks: list[Block] = [Figures(figures), Note(f"{status.reason} (at {format_time(status.time)})")]
     if history:
         lines = ("demand", charts.GREY), ("current", charts.ORANGE), ("wanted", charts.BLUE)
@@ -76,6 +98,7 @@ def _detail(status: Status, history: History | None) -> list[Block]:
             charts.timeline(name, history.start, history.step, history[name], hue) for name, hue in lines
         ]
         blocks.append(Chart("The last day", traces, "UTC", _unit(status).lower()))
+    blocks += savings.detail(status)
     if status.score:
         blocks.append(_score(status.score, _unit(status), shadowed=status.stage != "full"))
     rows: list[list[Cell | str]] = [

@@ -1,7 +1,7 @@
 """The controller's own metrics, read from it at each scrape."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from foresail.controller.manager import Controller
 from foresail.controller.platform import Asking
 from foresail.core.workload import ASKED
+from foresail.model.status import PROMOTABLE, Status
 
 
 def asked_by(controller: Controller) -> Mapping[str, int]:
@@ -42,6 +43,7 @@ class ControllerMetrics(Collector):
             writes.add_metric([result], count)
         yield writes
         yield from self._workloads()
+        yield from _money(controller.overview().statuses)
         # An HPA's selector cannot hold the slash of the label `workload`.
         asked = GaugeMetricFamily(
             ASKED, "The replicas for an HPA or KEDA to run at least.", labels=["namespace", "autoscaler"]
@@ -59,6 +61,7 @@ class ControllerMetrics(Collector):
         wanted = gauge("wanted_replicas", "The replicas that foresail decided on.")
         demand = gauge("demand_replicas", "The measured load over one replica's capacity.")
         trouble = gauge("trouble", "1 for each condition that needs a look.", "condition", "reason")
+        promotable = gauge("promotable", "1 if the next stage is safe.", "reason")
         for name, reconciler in self._controller.reconcilers.items():
             if status := reconciler.status:
                 info.add_metric([name, status.stage, status.policy], 1)
@@ -69,4 +72,29 @@ class ControllerMetrics(Collector):
                     demand.add_metric([name], reconciler.demand)
                 for condition in status.troubles:
                     trouble.add_metric([name, condition.type, condition.reason], 1)
-        yield from (info, current, wanted, demand, trouble)
+                if verdict := status.condition(PROMOTABLE):
+                    promotable.add_metric([name, verdict.reason], verdict.ok)
+        yield from (info, current, wanted, demand, trouble, promotable)
+
+
+def _money(statuses: Sequence[Status]) -> Iterator[Metric]:
+    """Each workload's sizes and savings, for all of its pods, so that they add up by namespace."""
+
+    def gauge(name: str, about: str, label: str) -> GaugeMetricFamily:
+        # Not `namespace`, which a scrape overwrites with that of the controller.
+        return GaugeMetricFamily(f"foresail_{name}", about, labels=["workload", "workload_namespace", label])
+
+    cpu = gauge("requested_cores", "The CPU requests of all its pods.", "size")
+    memory = gauge("requested_bytes", "The memory requests of all its pods.", "size")
+    saved = gauge("monthly_saved_dollars", "What foresail's changes save.", "price_source")
+    possible = gauge("monthly_possible_dollars", "What its advice would save on top.", "price_source")
+    for status in statuses:
+        if (requests := status.requests) and (savings := status.savings):
+            whose = [status.workload, status.namespace]
+            for name in ("declared", "recommended", "applied"):
+                size = requests.sizes.get(name, requests.applied)
+                cpu.add_metric([*whose, name], requests.pods * size.cpu)
+                memory.add_metric([*whose, name], requests.pods * size.memory)
+            saved.add_metric([*whose, requests.price_source], savings.saved)
+            possible.add_metric([*whose, requests.price_source], savings.possible)
+    yield from (cpu, memory, saved, possible)

@@ -19,20 +19,25 @@ from foresail.core.resizing import messages
 from foresail.core.resizing.canary import ResizeContext, ResizePlan, choose, plan
 from foresail.core.resizing.proposal import Proposal, goal_of, is_reverted, needed_triggers, propose
 from foresail.core.resizing.rollback import notice
+from foresail.core.resizing.savings import requests_of
 from foresail.core.resizing.state import ResizeState, Sizes, lacking, with_sizes
 from foresail.core.resizing.target import NotInPlaceError, Resizer, ResizeTarget, UsageSource
 from foresail.core.resizing.usage import UsageModel
 from foresail.core.sizing import ceiling
 from foresail.logs import describe, log
+from foresail.model.cluster import Node
 from foresail.model.errors import UnavailableError
 from foresail.model.history import History
 from foresail.model.pods import Pod
-from foresail.model.status import Condition
+from foresail.model.status import Condition, PodRequests
 from foresail.model.units import MINUTE
+from foresail.nodes.prices import Price, Pricing
 from foresail.workers import PeriodicTask
 
 READ_EVERY = 5
 """In steps."""
+READ_RUNS_EVERY = 60
+"""The same for a job, whose runs are all read each time."""
 MISSED = 3
 """Usage that is this many readings old counts as missing."""
 STRANDED = 15 * MINUTE
@@ -63,6 +68,9 @@ class ResizeStatus(NamedTuple):
     resized_at: float | None = None
     cpu_ceiling: float | None = None
     condition: Condition | None = None
+    requests: PodRequests | None = None
+    read: bool = False
+    """Whether its usage has been asked for, so that the rest is more than a first impression."""
 
 
 class ResourceReconciler:
@@ -88,6 +96,7 @@ class ResourceReconciler:
         self._readings: dict[str, UsageReading] = {}
         self._settings: dict[str, tuple[object, WorkloadSettings]] = {}
         self._disruptions = 0
+        self._pricing, self._prices = Pricing(options.settings.prices), dict[str, Price]()
 
     @property
     def periodic_tasks(self) -> list[PeriodicTask]:
@@ -104,6 +113,7 @@ class ResourceReconciler:
             name: target for name, target in found.items() if isinstance(target, ResizeTarget)
         }
         self._settings = {name: settings for name, settings in self._settings.copy().items() if name in found}
+        self._prices = {}
         times = (time for target in self._resize_targets.values() for time in target.state.disruptions)
         self._disruptions = sum(now - time < FLEET_WINDOW for time in times)
         for name, resize_target in found.items():
@@ -116,7 +126,7 @@ class ResourceReconciler:
                 failed = messages.sized("Failed", describe(error), ok=False)
                 if failed != last.condition:
                     log("Not sized", logging.WARNING, error, workload=name)
-                statuses[name] = last._replace(condition=failed)
+                statuses[name] = last._replace(condition=failed, read=True)
         self.statuses = statuses
 
     def read(self) -> None:
@@ -134,10 +144,9 @@ class ResourceReconciler:
         }
         due: dict[float, list[ResizeTarget]] = defaultdict(list)
         for resize_target in resize_targets.values() if self._role().leading else ():
-            if (
-                end - self._readings.get(resize_target.name, UsageReading()).tried
-                >= READ_EVERY * options.step
-            ):
+            last = self._readings.get(resize_target.name, UsageReading())
+            every = READ_RUNS_EVERY if resize_target.workload.batch and not last.failure else READ_EVERY
+            if end - last.tried >= every * options.step:
                 since = (
                     known.until - OVERLAP if (known := self._known(resize_target)).estimators else -math.inf
                 )
@@ -213,6 +222,7 @@ class ResourceReconciler:
 
     def _reconcile(self, resize_target: ResizeTarget, now: float) -> ResizeStatus:
         settings, state, condition = self._settings_of(resize_target), resize_target.state, None
+        read = resize_target.name in self._readings  # before deciding, since a reading may land meanwhile
         acting = resize_target.spec.sizing.mode != "Off" and self._options.writes
         if (role := self._role()).leading:
             if resize_target.paused or role.paused:
@@ -223,7 +233,14 @@ class ResourceReconciler:
         if acting and not resize_target.spec.signals.load:
             pod = with_sizes(resize_target.workload.template, state.sizes)
             maximum = ceiling(pod, goal_of(settings), resize_target.spec.signals.container)
-        return ResizeStatus(state.resized or None, maximum if maximum < math.inf else None, condition)
+        requests = None
+        if resize_target.spec.sizing.asked and state.declared:
+            requests = requests_of(resize_target, state, self._known(resize_target).runs, self._price)
+        cpu_ceiling = maximum if maximum < math.inf else None
+        return ResizeStatus(state.resized or None, cpu_ceiling, condition, requests, read)
+
+    def _price(self, node: Node) -> Price:
+        return self._prices.get(node.name) or self._prices.setdefault(node.name, self._pricing.price(node))
 
     def _fresh(self, now: float) -> float:
         return now - MISSED * READ_EVERY * self._options.step
@@ -256,7 +273,9 @@ class ResourceReconciler:
             )
         elif not any(lacking(pod.spec, state.declared) for pod in resize_target.living):
             state = ResizeState()
-        if state != resize_target.state:
+        # Mere advice is worked out afresh each round, and storing it for a whole fleet is a write for each.
+        needless = resize_target.enrolled and resize_target.state == ResizeState()
+        if state != resize_target.state and not needless:
             self._resizer.remember(resize_target, state, ())
         return state, condition
 

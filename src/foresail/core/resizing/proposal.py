@@ -13,7 +13,7 @@ from foresail.model.resources import RESOURCES
 from foresail.size.needs import UNMEASURED, Goal
 from foresail.size.present import injected_containers
 from foresail.size.recommend import Study
-from foresail.size.recommendation import Findings, Need, Recommendation
+from foresail.size.recommendation import Need, Recommendation
 
 REVERSALS = 3
 """A target that had to be written this often within an hour is someone else's to decide."""
@@ -48,11 +48,18 @@ def propose(
     pod = with_sizes(declared, state.sizes)
     sized = {size.container for size in state.sizes}
     findings = {
-        container.name: Findings({key: _need(container, key, state, usage_model, fresh) for key in RESOURCES})
+        container.name: replace(
+            usage_model.runs.findings.get(container.name, UNMEASURED),
+            needs={key: _need(container, key, state, usage_model, fresh) for key in RESOURCES},
+        )
         for container in pod.containers
         if container.name in sized
     }
     workload = replace(resize_target.workload, template=pod)
+    if (workload.batch or workload.daemon) and not resize_target.rolls:
+        # Nothing replaces a pod that a lower limit kills, and a job would use up its retries.
+        size = settings.size.model_copy(update={"lower_memory_limit": False})
+        settings = settings.model_copy(update={"size": size})
     studied = Study(workload, findings, resize_target.constraints, goal_of(settings), None, declared=True)
     fixed = is_reverted(state) or resize_target.spec.steering == "metric"
     advice = settle_live(studied, declared, _counting(resize_target, settings), hpa_reverts=fixed)
@@ -100,7 +107,8 @@ def _need(
     container: Container, resource: str, state: ResizeState, usage_model: UsageModel, fresh: float
 ) -> Need:
     estimator, key = usage_model.estimators.get(container.name), (container.name, resource)
-    need = estimator.need(container, resource, fresh) if estimator else UNMEASURED.needs[resource]
+    of_runs = usage_model.runs.findings.get(container.name, UNMEASURED).needs[resource]
+    need = estimator.need(container, resource, fresh) if estimator else of_runs
     for floor in (floor for floor in state.floors if (floor.container, floor.resource) == key):
         present = container.requests.get(resource, 0)
         if floor.amount > (present if need.amount is None else need.amount):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from foresail.config.spec import Spec
 from foresail.core.resizing.state import ResizeState, Sizes
-from foresail.model.cluster import Workload
+from foresail.model.cluster import Node, Workload
 from foresail.model.errors import UnavailableError
 from foresail.model.history import History
 from foresail.model.pods import Pod, Ref
@@ -41,6 +41,10 @@ class ResizeTarget:
     """Whether sizes are written to the workload itself, which then replaces its replicas."""
     admits: bool = False
     """Whether new replicas are given `state.admitted` as they are created."""
+    hosts: Sequence[Node] = ()
+    """The nodes whose prices count: those that it runs on, or else may run on."""
+    enrolled: bool = False
+    """Whether a set or a default opted it in."""
 
     @property
     def living(self) -> list[Pod]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from foresail.core.resizing.runs import EarlierRuns
 from foresail.core.resizing.state import with_sizes
 from foresail.core.resizing.target import ResizeTarget
 from foresail.core.sizing import sizing_context
@@ -94,6 +95,8 @@ class UsageModel:
     """When each replica last was."""
     strained: Mapping[tuple[str, str, str], float] = field(default_factory=dict)
     """By replica, container and resource: when it was last throttled or killed."""
+    runs: EarlierRuns = field(default_factory=EarlierRuns)
+    """A job has these instead of estimators."""
 
     def suits(self, resize_target: ResizeTarget, goal: Goal, step: float) -> bool:
         """Whether it was gathered under these settings."""
@@ -123,6 +126,8 @@ class UsageModel:
         self, resize_target: ResizeTarget, goal: Goal, histories: Sequence[History], end: float, step: float
     ) -> "UsageModel":
         """Return the model after it has seen these histories. The histories may overlap those before them."""
+        if resize_target.workload.batch:
+            return UsageModel(end, runs=EarlierRuns.of(resize_target, goal, histories))
         if self.estimators:
             histories = [_with_limits_in_force(resize_target, part) for part in histories]
         pod = with_sizes(resize_target.workload.template, resize_target.state.sizes)

@@ -96,6 +96,20 @@ class Autoscaler:
     def by_metric(self) -> bool:
         return self.spec.steering == "metric"
 
+    @property
+    def enrolled(self) -> bool:
+        """Whether a set has made it."""
+        return f"{GROUP}/set" in self.labels
+
+    def summary_fields(self, status: Status) -> Object:
+        """Return what `kubectl get` shows of the sizes and the money. The rest of `sizing` stays as it is."""
+        sizes = status.requests.sizes if status.requests else {}
+        summary = {"recommended": None} | {name: str(size) for name, size in sizes.items()}
+        saved = {"monthlySaving": status.savings.saved if status.savings else None}
+        if sizes:
+            return saved | {"sizing": {"summary": summary}}
+        return saved | ({"sizing": {"summary": None}} if "summary" in (self.sizing or ()) else {})
+
     def path(self, *subresource: str) -> str:
         return AUTOSCALERS.path(self.namespace, self.name, *subresource)
 

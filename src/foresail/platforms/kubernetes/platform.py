@@ -28,7 +28,7 @@ from foresail.platforms.kubernetes.state import ClusterState
 from foresail.platforms.kubernetes.steering import KEDA, Steerable
 from foresail.platforms.kubernetes.steering.deploy_watch import DeployWatcher
 from foresail.platforms.kubernetes.steering.metric import NOBODY, with_metric_trigger
-from foresail.platforms.kubernetes.targets import BUILT_IN
+from foresail.platforms.kubernetes.targets import BUILT_IN, cron_job_of
 from foresail.workers import PeriodicTask
 
 ATTEMPTS = 4
@@ -74,7 +74,8 @@ class Kubernetes:
 
     def autoscaler_for(self, workload: Ref | None) -> Autoscaler | None:
         """Find a workload's Autoscaler at once, from memory. There is none during a pause."""
-        known = self._managed.get(workload) if workload else None
+        owners = filter(None, (workload, cron_job_of(workload)))
+        known = next(filter(None, map(self._managed.get, owners)), None)
         found = self.state.autoscalers.get((known.namespace, known.name)) if known else None
         return found if found and not self.is_paused(found) else None
 
@@ -131,7 +132,7 @@ class Kubernetes:
 
     def publish(self, workload: ManagedWorkload, status: Status, events: Sequence[Event]) -> None:
         autoscaler = self.state.autoscaler(workload.name)
-        self.claim(autoscaler, status_fields(status))
+        self.claim(autoscaler, status_fields(status) | autoscaler.summary_fields(status))
         self.announce(autoscaler, events, status.time)
 
     def announce(self, autoscaler: Autoscaler, events: Sequence[Event], now: float) -> None:
@@ -166,6 +167,8 @@ class Kubernetes:
             autoscaler.spec,
             published=autoscaler.status,
             remedy=REMEDY,
+            scalable=reference.scalable,
+            enrolled=autoscaler.enrolled,
         )
         if (
             autoscaler.by_metric

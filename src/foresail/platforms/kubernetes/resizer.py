@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from foresail.clients.kubernetes.api import ABSENT, Api, ApiError, Object, Resource, key_of
+from foresail.config.spec import Spec
 from foresail.core.resizing.state import ResizeState, Sizes, lacking
 from foresail.core.resizing.target import NotInPlaceError, ResizeStep, ResizeTarget
 from foresail.inventory.kubernetes import cluster_from
-from foresail.model.cluster import Cluster, Workload
+from foresail.model.cluster import Cluster, Node, Workload
 from foresail.model.errors import InputError, OutdatedError, UnavailableError
-from foresail.model.pods import CPU, Pod, Ref
+from foresail.model.pods import CPU, Pod, PodSpec, Ref
 from foresail.model.resources import show
 from foresail.model.status import Event
 from foresail.model.units import MIB
+from foresail.platforms.kubernetes.admission.room import fits_its_node
 from foresail.platforms.kubernetes.autoscalers import Autoscaler
 from foresail.platforms.kubernetes.fields import amend
 from foresail.platforms.kubernetes.platform import Kubernetes
@@ -23,6 +25,7 @@ from foresail.platforms.kubernetes.rights import explain, is_denial, naming_righ
 from foresail.platforms.kubernetes.state import ClusterState
 from foresail.platforms.kubernetes.steering import HPA, KEDA
 from foresail.platforms.kubernetes.steering.triggers import Triggers
+from foresail.platforms.kubernetes.targets import cron_job_of
 from foresail.size.constraints import Constraints, Rulebook
 
 LIMIT_RANGES = Resource("v1", "limitranges")
@@ -36,12 +39,18 @@ class PodResizer:
 
     def __init__(self, platform: Kubernetes, *, admits: bool) -> None:
         self._platform, self._state, self._admits = platform, platform.state, admits
-        self._api, self._denied = platform.api, False
+        self._api, self._denied, self._sees_room = platform.api, False, False
 
     def autoscaler_for(self, workload: Ref | None) -> Autoscaler | None:
         """Find it for the webhook. Without sizing's rights nobody minds the stored sizes, so none apply."""
         found = self._platform.autoscaler_for(workload)
         return replace(found, sizing=None) if found and self._denied else found
+
+    def has_room(self, pod: Pod, sized: PodSpec) -> bool:
+        """Say for the webhook whether a DaemonSet's larger pod is known to fit its node."""
+        if not self._sees_room:  # a watch that has yet to start would keep the pod waiting
+            return False
+        return fits_its_node(pod, sized, self._state.nodes().current().values(), self._state.all_pods())
 
     def resize_targets(self) -> Mapping[str, ResizeTarget | Exception]:
         managed = self._state.managed().values()
@@ -59,6 +68,7 @@ class PodResizer:
             self._denied = is_denial(error)
             return {name: UnavailableError(explain(error)) for name in asking}
         self._denied = False
+        self._sees_room = any(map(_sizes_daemons, asking.values())) and self._watch_room()
         found: dict[str, ResizeTarget | Exception] = {}
         for name, autoscaler in asking.items():
             try:
@@ -113,6 +123,15 @@ class PodResizer:
             raise
         return self._state.pods.note(answer)
 
+    def _watch_room(self) -> bool:
+        """Start the watches that `has_room` reads, and say whether they work."""
+        try:
+            self._state.nodes().current()
+            self._state.all_pods()
+        except UnavailableError:
+            return False
+        return True
+
     def _resize_target(self, autoscaler: Autoscaler, survey: "_Survey") -> ResizeTarget:
         workload = self._state.workload(autoscaler.target, survey.limit_ranges[autoscaler.namespace])
         if (vpa := survey.vpas.get(workload.ref)) and autoscaler.spec.sizing.mode != "Off":
@@ -120,17 +139,21 @@ class PodResizer:
                 f"VerticalPodAutoscaler {vpa} sets these sizes too. Turn its updateMode or sizing.mode Off."
             )
         target = self._state.target(autoscaler.target)
+        pods, constraints = survey.replicas[workload.ref], survey.constraints(workload)
+        hosts = {pod.node: survey.nodes[pod.node] for pod in pods if pod.node in survey.nodes}
         return ResizeTarget(
             autoscaler.id,
             workload,
-            autoscaler.spec,
+            autoscaler.spec if autoscaler.target.scalable else _at_admission(autoscaler.spec),
             ResizeState.load(autoscaler.sizing),
-            survey.replicas[workload.ref],
-            survey.constraints(workload),
+            pods,
+            constraints,
             autoscaler.revision,
             paused=self._platform.is_paused(autoscaler),
             changing=not target or target.rolling,
             admits=self._admits,
+            hosts=tuple(hosts.values()) or constraints.nodes,
+            enrolled=autoscaler.enrolled,
         )
 
     def _autoscaler(self, resize_target: ResizeTarget) -> Autoscaler:
@@ -164,6 +187,8 @@ class _Survey:
         self.replicas: dict[Ref | None, list[Pod]] = defaultdict(list)
         for pod in state.pods.current().values():
             self.replicas[pod.owner].append(pod)
+            if cron_job := cron_job_of(pod.owner):
+                self.replicas[cron_job].append(pod)
         vpas = state.objects("VerticalPodAutoscaler", VPAS)
         absent = vpas.trouble and vpas.trouble.status in ABSENT
         self.vpas = {
@@ -174,14 +199,10 @@ class _Survey:
         }
         """Those that change pods, by target."""
         rules = cluster_from([*ranges, *quotas])
+        readable = {} if nodes.trouble and nodes.trouble.status == 403 else nodes.current()
+        self.nodes: dict[str | None, Node] = {node.name: node for node in readable.values()}
         self._rulebook = Rulebook(
-            Cluster(
-                nodes=()
-                if nodes.trouble and nodes.trouble.status == 403
-                else tuple(nodes.current().values()),
-                quotas=rules.quotas,
-                limit_ranges=rules.limit_ranges,
-            )
+            Cluster(nodes=tuple(self.nodes.values()), quotas=rules.quotas, limit_ranges=rules.limit_ranges)
         )
         self._scalers: dict[Ref, list[tuple[str, Object]]] = defaultdict(list)
         for kind, watch in state.steerables.items():
@@ -202,6 +223,16 @@ class _Survey:
             names = " and ".join(hpa.scaled_object or hpa.name for hpa in hpas)
             raise UnavailableError(f"{names} all scale it, so their triggers cannot be kept. Leave one.")
         return replace(self._rulebook.of(workload), hpa=next(iter(hpas), None))
+
+
+def _sizes_daemons(autoscaler: Autoscaler) -> bool:
+    return autoscaler.target.kind == "DaemonSet" and autoscaler.spec.sizing.mode != "Off"
+
+
+def _at_admission(spec: Spec) -> Spec:
+    """Return the spec of a workload whose count is not foresail's, and whose running pods are left alone."""
+    sizing = spec.sizing.model_copy(update={"mode": "Initial"}) if spec.sizing.mode == "Auto" else spec.sizing
+    return spec.model_copy(update={"stage": "observe", "sizing": sizing})
 
 
 def resources_of(sizes: Sizes, container: str) -> Object:

@@ -19,17 +19,17 @@ from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler
 from foresail.platforms.kubernetes.lease import ControllerScope
 from foresail.platforms.kubernetes.pods import PODS, UNFINISHED
 from foresail.platforms.kubernetes.steering import HPA, KEDA, RESOURCES, Steerable
-from foresail.platforms.kubernetes.targets import APPS, Observer, Reference, Target, Targets
+from foresail.platforms.kubernetes.targets import APPS, ONLY_SIZED, Observer, Reference, Target, Targets
 
 Kept = TypeVar("Kept")
 
 NODES = Resource("v1", "nodes")
 KINDS = {
-    **dict.fromkeys(("Deployment", "StatefulSet", "ReplicaSet"), APPS),
+    **dict.fromkeys(("Deployment", "StatefulSet", "ReplicaSet", "DaemonSet"), APPS),
     "ReplicationController": "v1",
     "Rollout": "argoproj.io/v1alpha1",
 }
-"""Those with a scale subresource whose pods can be told by their owner."""
+"""Those that keep pods running, and whose pods can be told by their owner."""
 
 
 def _watched_pod(thing: Object) -> Pod:
@@ -118,8 +118,8 @@ class ClusterState:
 
     def workload(self, reference: Reference, limit_ranges: list[Object] | None = None) -> Workload:
         """Read a target with its pod template, or raise UnavailableError."""
-        if KINDS.get(reference.kind) != reference.api_version:
-            raise UnavailableError(f"This takes one of these kinds: {', '.join(KINDS)}.")
+        if (kinds := KINDS | ONLY_SIZED).get(reference.kind) != reference.api_version:
+            raise UnavailableError(f"This takes one of these kinds: {', '.join(kinds)}.")
         things = self._manifests(reference)
         # A Rollout's template may lie in another workload.
         named = things[0]["spec"].get("workloadRef") or {} if things else {}

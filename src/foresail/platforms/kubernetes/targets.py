@@ -1,6 +1,7 @@
-"""Whatever has a scale subresource. Each kind is watched while an Autoscaler names it."""
+"""Whatever has a scale subresource or is only sized. Each kind is watched while an Autoscaler names it."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from foresail.platforms.kubernetes.fields import amend
 
 APPS = "apps/v1"
 BUILT_IN = {(APPS, kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet")}
+ONLY_SIZED = {"DaemonSet": APPS, "Job": "batch/v1", "CronJob": "batch/v1"}
+"""The kinds that are never scaled, and whose pods are sized only as they are created."""
 
 
 class Reference(NamedTuple):
@@ -30,6 +33,19 @@ class Reference(NamedTuple):
     def identity(self) -> Ref:
         """Identify the target, the same however the version is spelt."""
         return Ref(self.kind, self.namespace, self.name)
+
+    @property
+    def scalable(self) -> bool:
+        return ONLY_SIZED.get(self.kind) != self.api_version
+
+
+def cron_job_of(owner: Ref | None) -> Ref | None:
+    """Name the CronJob of a pod's Job, which it calls after itself and the minutes since 1970.
+
+    A watch of Jobs may show one only after its first pod has been admitted.
+    """
+    named = re.fullmatch(r"(.+)-\d{8}", owner.name) if owner and owner.kind == "Job" else None
+    return Ref("CronJob", owner.namespace, named[1]) if owner and named else None
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,8 @@ class Targets:
             informer.note(scale, replace(target, replicas=after, written_last=True, deployed=False))
 
     def _discover(self, kind: tuple[str, str]) -> Resource:
+        if ONLY_SIZED.get(kind[1]) == kind[0]:
+            return self._resources.setdefault(kind, Resource(kind[0], f"{kind[1].lower()}s"))
         listed = (self._api.find(group_path(kind[0])) or {}).get("resources", ())
         names = {entry["name"] for entry in listed}
         for entry in listed:
@@ -109,7 +127,9 @@ class Targets:
         raise ApiError(f"{kind[0]} has no {kind[1]} with a scale subresource.", 404)
 
     def _keep(self, kind: tuple[str, str], thing: Object) -> Target:
-        if kind[0] == APPS:
+        if ONLY_SIZED.get(kind[1]) == kind[0]:
+            count, selector = _running(thing.get("status") or {}), NOTHING
+        elif kind[0] == APPS:
             count = thing["spec"].get("replicas", 1)
             selector = label_selector(Field(thing["spec"]["selector"], "selector"))
         else:
@@ -138,13 +158,19 @@ class Targets:
         return scale["spec"].get("replicas", 0), parse_selector(text) if text else NOTHING
 
 
+def _running(status: Object) -> int:
+    """Count a DaemonSet's nodes, a Job's pods or a CronJob's Jobs."""
+    active = status.get("active") or 0
+    return int(status.get("desiredNumberScheduled") or (len(active) if isinstance(active, list) else active))
+
+
 def _is_rolling(kind: str, thing: Object) -> bool:
     """Say whether a rollout is under way.
 
     A rollout that waits for a person may wait for ever, and so does not count.
     """
     spec, status = thing.get("spec", {}), thing.get("status") or {}
-    strategy = spec.get("updateStrategy", {}) if kind == "StatefulSet" else {}
+    strategy = spec.get("updateStrategy", {}) if kind in ("StatefulSet", "DaemonSet") else {}
     if (
         spec.get("paused")
         or _awaits_promotion(spec, status)
@@ -152,6 +178,8 @@ def _is_rolling(kind: str, thing: Object) -> bool:
         or strategy.get("rollingUpdate", {}).get("partition")
     ):
         return False
+    if kind == "DaemonSet":
+        return bool(status.get("updatedNumberScheduled", 0) < status.get("currentNumberScheduled", 0))
     tells = kind in ("Deployment", "StatefulSet") or "updatedReplicas" in status
     return bool(tells and status.get("updatedReplicas", 0) < status.get("replicas", 0))
 

@@ -148,4 +148,6 @@ def _resize_target(service: Service, state: SwarmState) -> ResizeTarget:
         paused=service.paused,
         changing=state.is_changing(service),
         rolls=True,
+        hosts=[node for node in cluster.nodes if any(pod.node == node.name for pod in replicas)],
+        enrolled=service.takes_defaults,
     )

@@ -19,7 +19,8 @@ from foresail.core.measure.absence import Absence
 from foresail.core.measure.doubt import FallCheck
 from foresail.core.measure.samples import Readings
 from foresail.core.modes import effective_mode, stand_back
-from foresail.core.promotion import promotable, unpromotable
+from foresail.core.promotion import promotable, telling, unpromotable
+from foresail.core.resizing.savings import savings_of
 from foresail.core.step import Decision, Observation, StepState, step
 from foresail.core.workload import ManagedWorkload
 from foresail.logs import describe, log
@@ -43,6 +44,8 @@ class _Report(NamedTuple):
     reason: str
     conditions: list[Condition]
     action: ScaleAction | None
+    proved: bool = False
+    """Whether its capacity is."""
 
 
 class ReplicaReconciler:
@@ -90,7 +93,7 @@ class ReplicaReconciler:
     def prepare(self, workload: ManagedWorkload, now: float) -> None:
         """Start building the state, if there is none for these settings."""
         asked = workload.spec, workload.found, workload.kind, workload.target
-        if workload.problem or self._busy or asked == self._asked:
+        if workload.problem or not workload.scalable or self._busy or asked == self._asked:
             return
         self._asked = asked
         state_key, cached = StateKey.of(workload, self._context), not self._failure
@@ -155,13 +158,16 @@ class ReplicaReconciler:
             reason = "InvalidSpec" if isinstance(error, InputError) else "Failed"
             report = self._undecided(workload, Condition("Ready", False, reason, self._failure), now)
         if report:
-            self._conclude(workload, report, now)
+            self._conclude(workload, report, sizes, now)
 
     def _judge(
         self, workload: ManagedWorkload, readings: Readings, sizes: ResizeStatus, role: Role, now: float
     ) -> _Report | None:
         if workload.problem:
             return self._undecided(workload, workload.problem, now)
+        if not workload.scalable:
+            said = conditions.never_scaled(workload)
+            return _Report("observe", None, said[0].message, [*said, *filter(None, [sizes.condition])], None)
         if self._state_key and self._resuming and self._resuming.done():
             self._runner = PolicyRunner(
                 self._name, self._state_key, self._resuming.result(), self._context, now
@@ -244,7 +250,9 @@ class ReplicaReconciler:
             *filter(None, [sizes.condition]),
         ]
         said += promotable(workload, policy_state.decider, capacity, self._score, said, options.record)
-        return _Report(effective.stage, decision.replicas, decision.reason, said, decision.action)
+        return _Report(
+            effective.stage, decision.replicas, decision.reason, said, decision.action, capacity.proved
+        )
 
     def _follow_proof(self, workload: ManagedWorkload, policy_state: PolicyState, now: float) -> None:
         if policy_state.warm:
@@ -275,7 +283,12 @@ class ReplicaReconciler:
                 self._changes, Change(now, before, decision.replicas, decision.why_wanted, False)
             )
 
-    def _conclude(self, workload: ManagedWorkload, report: _Report, now: float) -> None:
+    def _conclude(self, workload: ManagedWorkload, report: _Report, sizes: ResizeStatus, now: float) -> None:
+        options, savings = self._context.options, None
+        if sizes.requests:
+            score = telling(self._score, options.step, options.record)
+            removes = report.stage == "full"
+            savings = savings_of(sizes.requests, score, removes=removes, could_remove=report.proved)
         self.status = Status(
             workload=self._name,
             target=f"{workload.kind}/{workload.target}",
@@ -292,8 +305,11 @@ class ReplicaReconciler:
             changes=self._changes,
             score=self._score,
             proof=self._proof,
+            requests=sizes.requests,
+            savings=savings,
             memory=self._writer.memory if self._writer else WriteHistory(),
         )
         if self._writer:
-            action = report.action if self._context.options.writes else None
-            self._writer.send(workload, action, self.status, in_turn=self.coordinated)
+            action = report.action if options.writes else None
+            unread = workload.spec.sizing.asked and not (sizes.read or workload.problem)
+            self._writer.send(workload, action, self.status, in_turn=self.coordinated, starting=unread)

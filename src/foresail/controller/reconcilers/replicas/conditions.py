@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from foresail.core.capacity import without_request
 from foresail.core.measure import Measurement
+from foresail.core.promotion import unpromotable
 from foresail.core.workload import ManagedWorkload
 from foresail.model.capacity import Basis, Capacity
 from foresail.model.status import Condition
@@ -60,6 +61,17 @@ def healthy(workload: ManagedWorkload, measurement: Measurement) -> Condition:
     if "load" not in measurement.row:
         message += " Nothing is removed, and this load is not learned."
     return Condition("Healthy", False, "CrashLooping", message)
+
+
+def never_scaled(workload: ManagedWorkload) -> list[Condition]:
+    """Build the conditions of a workload that is only sized."""
+    message = f"A {workload.kind} is never scaled. It is only sized, as its pods are created."
+    reason = "Observing" if workload.spec.stage == "observe" else "NeverScaled"
+    return [
+        Condition("Ready", True, "OnlySized", message),
+        Condition("Active", False, reason, message),
+        *unpromotable(workload, Condition("Active", False, "NeverScaled", message)),
+    ]
 
 
 def dated(conditions: Iterable[Condition], earlier: Iterable[Condition], now: float) -> tuple[Condition, ...]:

@@ -13,7 +13,17 @@ from foresail.core.workload import ManagedWorkload
 from foresail.core.write_history import contest, notice
 from foresail.logs import describe, log
 from foresail.model.errors import OutdatedError
-from foresail.model.status import Change, Condition, Event, ScaleAction, Score, Status, WriteHistory
+from foresail.model.status import (
+    PROMOTABLE,
+    Change,
+    Condition,
+    Event,
+    Savings,
+    ScaleAction,
+    Score,
+    Status,
+    WriteHistory,
+)
 from foresail.model.units import HOUR, MINUTE
 
 CHANGES = 5
@@ -24,6 +34,11 @@ REASON_EVERY = MINUTE
 """The same, for one whose reason has become untrue."""
 RECORD_EVERY = 6 * HOUR
 """The most that a restart loses of a record which is still too short for the stage `full`."""
+SETTLES_IN = 3
+"""The steps for which an enrolled workload's first status waits for its history and its usage."""
+QUIET = 10
+"""The steps between statuses of an enrolled workload that is only observed, unless someone waits for one."""
+_STARTING = ("Starting", "ReadingHistory")
 _EVENTS = 10
 _NUMBER = re.compile(r"\d[\d,]*(?:\.\d+)?")
 _SHARE = re.compile(r"[\d.e-]+%")
@@ -50,6 +65,7 @@ class ActionWriter:
         self._events: list[Event] = []
         self._failure = ""
         self._unpublished = False
+        self._quiet, self._first = False, math.inf
 
     @property
     def busy(self) -> bool:
@@ -85,9 +101,24 @@ class ActionWriter:
         return [contest(workload, self.memory, now), written]
 
     def send(
-        self, workload: ManagedWorkload, action: ScaleAction | None, status: Status, *, in_turn: bool
+        self,
+        workload: ManagedWorkload,
+        action: ScaleAction | None,
+        status: Status,
+        *,
+        in_turn: bool,
+        starting: bool,
     ) -> None:
-        """Start a write, or publish the status if it is due. Writes `in_turn` land in order."""
+        """Start a write, or publish the status if it is due. Writes `in_turn` land in order.
+
+        `starting` says that its sizes have yet to be worked out.
+        """
+        spec, self._first = workload.spec, min(self._first, status.time)
+        self._quiet = workload.enrolled and spec.stage == "observe" and spec.sizing.mode == "Off"
+        starting = starting or any(condition.reason in _STARTING for condition in status.conditions)
+        young = status.time - self._first < SETTLES_IN * self._context.options.step
+        if self._quiet and starting and young and not action:
+            return
         self._note_troubles(status)
         self._latest = status
         if action is None:
@@ -156,10 +187,14 @@ class ActionWriter:
 
     def _is_due(self, status: Status) -> bool:
         sent = self._sent
-        if sent is None or self._events or _gist(sent) != _gist(status):
+        if sent is None or self._events:
             return True
         age = abs(status.time - sent.time)
-        if age >= REASON_EVERY and _says_otherwise(sent.reason, status.reason):
+        if self._quiet and age < QUIET * self._context.options.step:
+            return _awaited(sent) != _awaited(status)
+        if _gist(sent) != _gist(status):
+            return True
+        if age >= REASON_EVERY and not self._quiet and _says_otherwise(sent.reason, status.reason):
             return True
         if age < DETAILS_EVERY:
             return False
@@ -167,6 +202,7 @@ class ActionWriter:
             _wording(sent) != _wording(status)
             or _has_moved(sent.score, status.score)
             or self._has_grown(sent.score, status.score)
+            or _saves_otherwise(sent.savings, status.savings)
         )
 
     def _has_grown(self, sent: Score | None, score: Score | None) -> bool:
@@ -182,10 +218,7 @@ class ActionWriter:
             else set()
         )
         for condition in status.troubles:
-            if (condition.type, condition.reason) not in known and condition.reason not in (
-                "Starting",
-                "ReadingHistory",
-            ):
+            if (condition.type, condition.reason) not in known and condition.reason not in _STARTING:
                 self._events = [
                     *self._events[1 - _EVENTS :],
                     Event(condition.reason, condition.message, warning=True),
@@ -220,12 +253,29 @@ def _gist(status: Status) -> object:
         status.memory,
         status.proof if status.proof and status.proof.shaped_until else None,
         status.changes,
+        status.requests and (status.requests.declared.cpu, status.requests.declared.memory),
         conditions,
     )
 
 
+def _awaited(status: Status) -> object:
+    """What a set waits for before it promotes, and a person before they look."""
+    ready = [bool((found := status.condition(kind)) and found.ok) for kind in ("Ready", PROMOTABLE)]
+    troubles = [condition.reason for condition in status.troubles if condition.reason not in _STARTING]
+    return status.revision, ready, troubles
+
+
 def _wording(status: Status) -> list[str]:
-    return [condition.message for condition in status.conditions]
+    sizes = status.requests.sizes.values() if status.requests else ()
+    return [*(condition.message for condition in status.conditions), *map(str, sizes)]
+
+
+def _saves_otherwise(sent: Savings | None, savings: Savings | None) -> bool:
+    """Whether the money differs by more than it drifts as means grow longer."""
+    if not (sent and savings):
+        return sent != savings
+    pairs = (sent.saved, savings.saved), (sent.possible, savings.possible)
+    return not all(math.isclose(*pair, rel_tol=0.1, abs_tol=1) for pair in pairs)
 
 
 def _says_otherwise(sent: str, reason: str) -> bool:

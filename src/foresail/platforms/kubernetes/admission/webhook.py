@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from foresail.clients.kubernetes.api import Object, key_of
-from foresail.core.resizing.state import ResizeState, difference, lacking, sizes_of
+from foresail.core.resizing.state import ResizeState, difference, lacking, sizes_of, with_sizes
 from foresail.logs import describe, log
 from foresail.model.errors import InputError
-from foresail.model.pods import Pod, Ref
+from foresail.model.pods import Pod, PodSpec, Ref
 from foresail.model.units import MIB
 from foresail.platforms.kubernetes.admission.bodies import read_object, read_pod
+from foresail.platforms.kubernetes.admission.room import raised
 from foresail.platforms.kubernetes.annotations import SIZED, is_deployed, is_paused
 from foresail.platforms.kubernetes.autoscalers import Autoscaler
 from foresail.platforms.kubernetes.fields import left_to_appliers
@@ -33,7 +34,8 @@ class Webhook:
 
     `autoscaler_for` must answer from memory, since every pod of the cluster waits for it.
 
-    It finds none during a pause, and in a process without --write.
+    It finds none during a pause, and in a process without --write. `has_room` says whether a DaemonSet's pod
+    still fits its node with larger requests.
     """
 
     def __init__(
@@ -41,7 +43,9 @@ class Webhook:
         autoscaler_for: Callable[[Ref | None], Autoscaler | None],
         registry: CollectorRegistry,
         scheduler: str | None = None,
+        has_room: Callable[[Pod, PodSpec], bool] = lambda pod, sized: False,
     ) -> None:
+        self._has_room = has_room
         self._autoscaler_for, self._scheduler, self._failure = autoscaler_for, scheduler, ""
         self._count = Counter(
             "foresail_admissions", "Pods and deploys that were admitted.", ["result"], registry=registry
@@ -114,13 +118,21 @@ class Webhook:
         if not (autoscaler := self._autoscaler_for(pod.owner)):
             return
         spec, placement = autoscaler.spec, autoscaler.spec.placement
-        if spec.sizing.mode != "Off":
-            yield from _sizes(thing, pod, ResizeState.load(autoscaler.sizing))
+        if spec.sizing.mode != "Off" and self._fits(pod, state := ResizeState.load(autoscaler.sizing)):
+            yield from _sizes(thing, pod, state)
+        if pod.daemon:  # its affinity is what ties it to its node
+            return
         if placement.affinity and (affinity := affinity_for(pod, autoscaler.affinity)):
             yield _add("/spec/affinity", affinity)
         unclaimed = thing["spec"].get("schedulerName", DEFAULT_SCHEDULER) == DEFAULT_SCHEDULER
         if placement.choose_nodes and self._scheduler and unclaimed:
             yield _add("/spec/schedulerName", self._scheduler)
+
+    def _fits(self, pod: Pod, state: ResizeState) -> bool:
+        """A DaemonSet's pod that outgrew its node would stay pending, or push other pods off it."""
+        if not pod.daemon or not raised(pod.spec, sized := with_sizes(pod.spec, state.admitted)):
+            return True
+        return self._has_room(pod, sized)
 
 
 def _sizes(thing: Object, pod: Pod, state: ResizeState) -> Iterator[Object]:
