@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from foresail.config.editing import EditSettings
 from foresail.forecast.settings import ForecastSettings
 from foresail.model.errors import InputError, suggest
 from foresail.model.pods import Ref
@@ -40,6 +41,7 @@ class SettingsFile(Section):
     workloads: dict[str, WorkloadSettings] = Field(default_factory=dict)
     """By `name`, `namespace/name` or a pattern with `*`. Later patterns win, and a name beats any pattern."""
     prices: PriceSettings = Field(default_factory=PriceSettings)
+    edit: EditSettings = Field(default_factory=EditSettings)
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,16 @@ class Settings:
     workloads: Mapping[str, Tree] = field(default_factory=dict)
     overrides: Tree = field(default_factory=dict)
     prices: PriceSettings = field(default_factory=PriceSettings)
+    edit: EditSettings = field(default_factory=EditSettings)
+    editing: bool = False
+    """Whether the result goes to `--edit`, which can size more containers than a patch can."""
 
     @classmethod
     def parse(cls, tree: object, origin: str = "settings") -> Self:
         """Settings from the parsed contents of a file."""
         tree = _tidy(tree) or {}
-        prices = validate(SettingsFile, tree, origin).prices
-        return cls(tree.get("defaults", {}), tree.get("workloads", {}), prices=prices)
+        file = validate(SettingsFile, tree, origin)
+        return cls(tree.get("defaults", {}), tree.get("workloads", {}), prices=file.prices, edit=file.edit)
 
     def override(self, **values: object) -> Self:
         """Return the settings with these values above all others, such as `risk="1%", scale={"min": 2}`.

@@ -61,7 +61,7 @@ def parse_documents(data: bytes, origin: str) -> list[Any]:
     except json.JSONDecodeError as error:
         if origin.lower().endswith(JSON_SUFFIXES):
             raise InputError(f"{origin}, line {error.lineno}: not valid JSON. {error.msg}.") from None
-        documents = _yaml_values(text, origin)
+        documents = parse_yaml(text, origin)
     return [document for document in documents if document]
 
 
@@ -103,8 +103,9 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _yaml_values(text: str, origin: str) -> list[Any]:
-    builder, parser, event = _Builder(), yaml.CSafeLoader(text), None
+def parse_yaml(text: str, origin: str, *, strict: bool = True) -> list[Any]:
+    """Parse every YAML document in a text. Unless `strict`, a repeated key wins, as it does for Helm."""
+    builder, parser, event = _Builder(strict), yaml.CSafeLoader(text), None
     try:
         while event := parser.get_event():
             builder.take(event)
@@ -150,6 +151,7 @@ class _Builder:
     PyYAML's own builder has no limits, and lets a repeated key win.
     """
 
+    strict: bool
     documents: list[Any] = field(default_factory=list)
     anchors: dict[str | None, tuple[Any, int]] = field(default_factory=dict)
     size: int = 0
@@ -200,7 +202,7 @@ class _Builder:
             parent.value[parent.key], parent.key = value, _NO_KEY
         elif type(value) in (dict, list):
             raise InputError("a key must be plain text. Quote it.")
-        elif value in parent.value:
+        elif self.strict and value in parent.value:
             raise InputError(_repeated(value))
         else:
             parent.key = value

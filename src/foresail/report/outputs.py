@@ -27,9 +27,12 @@ class Outputs:
     """Stages each file beside its target, and moves all into place on `commit`, or if the block ends well."""
 
     def __init__(self, *inputs: Path | None) -> None:
-        self._taken = {path.resolve() for path in inputs if path}
+        self._inputs = {path.resolve() for path in inputs if path}
+        self._taken = set(self._inputs)
         self._staged: dict[Path, Path] = {}
         self._removed: list[Path] = []
+        self._rewritten: dict[Path, Path] = {}
+        """A copy of each file of the user's that is replaced."""
         self._messages: list[str] = []
         self._committing = False
 
@@ -62,18 +65,25 @@ class Outputs:
         self._messages.append(message)
 
     def _move(self) -> None:
-        for target, staged in self._staged.items():
-            if staged.exists():
-                with writing(target):
-                    staged.replace(target)
-        for path in self._removed:
-            with writing(path):
-                path.unlink(missing_ok=True)
+        try:
+            for target, staged in self._staged.items():
+                if staged.exists():
+                    with writing(target):
+                        staged.replace(target)
+            for path in self._removed:
+                with writing(path):
+                    path.unlink(missing_ok=True)
+        except InputError:
+            # A size must not stay changed without its HPA's target.
+            for target, earlier in self._rewritten.items():
+                if not self._staged[target].exists():
+                    earlier.replace(target)
+            raise
 
     def _discard(self) -> None:
         for staged in self._staged.values():
             shutil.rmtree(staged.parent, ignore_errors=True)
-        self._staged, self._removed = {}, []
+        self._staged, self._removed, self._rewritten = {}, [], {}
 
     def _terminate(self, number: int, _: object) -> None:
         """End at once, as the signal would. An exception would wait for the workers' threads."""
@@ -107,6 +117,18 @@ class Outputs:
     def text(self, path: Path, pieces: Iterable[str]) -> None:
         with writing(path), self.stage(path).open("w", encoding="utf-8") as file:
             file.writelines(pieces)
+
+    def rewrite(self, path: Path, earlier: bytes, data: bytes) -> None:
+        """Replace a file of the user's, which may be an input too. It keeps its mode."""
+        target = path.resolve()
+        self._taken -= {target} & self._inputs
+        staged = self.stage(path)
+        with writing(path):
+            if target.read_bytes() != earlier:
+                raise InputError(f"{path} changed while it was being edited. Run the command again.")
+            self._rewritten[target] = Path(shutil.copy2(target, staged.with_name(f"{staged.name}.earlier")))
+            staged.write_bytes(data)
+            shutil.copymode(target, staged)
 
     def table(self, path: Path, table: pl.DataFrame | pl.LazyFrame) -> None:
         """Write a table as parquet or CSV, by the file's extension."""

@@ -1,7 +1,7 @@
-"""What `--patch` and `--patch-format` do, in each command that has them."""
+"""What `--edit`, `--patch` and `--patch-format` do, in each command that has them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foresail.config.settings import Settings
@@ -9,6 +9,8 @@ from foresail.core.plan.nodes import NodePlan
 from foresail.model.cluster import Cluster
 from foresail.model.errors import InputError
 from foresail.model.wording import counted, some
+from foresail.report.edits import edit
+from foresail.report.edits.messages import edit_messages
 from foresail.report.outputs import Outputs
 from foresail.report.patches import choose_form, read_folder, revise, revise_types, write_folder
 from foresail.report.patches.layout import AUTOSCALERS, NODES
@@ -30,6 +32,8 @@ class Patching:
     def __post_init__(self) -> None:
         if self.form and not self.folder:
             raise InputError("--patch-format chooses what --patch writes. Add --patch DIR.")
+        if self.edit and not self.edit.is_dir():
+            raise InputError(f"{self.edit} is not a folder. Give --edit the one that holds your manifests.")
         choose_form(self.form, "")
 
     @property
@@ -48,13 +52,33 @@ class Patching:
 
         The cluster shows which names other namespaces use too.
         """
-        assert self.folder
+        if self.edit:
+            patches = self._edit(outputs, patches, platform, cluster, settings or Settings())
+        if not self.folder:
+            return patches
+        # A size that is in the user's own files must not be patched over them too.
+        wanted = [_autoscaler_alone(patch) for patch in patches] if self.edit else patches
         earlier = read_folder(self.folder)
-        revision = revise(earlier, patches, choose_form(self.form, platform), cluster)
+        revision = revise(earlier, wanted, choose_form(self.form, platform), cluster)
         write_folder(outputs, self.folder, earlier, revision.files)
-        for message in (*_summary(revision.patches, self.folder), *revision.notes):
+        counts = () if self.edit else _summary(revision.patches, self.folder)
+        for message in (*counts, *_autoscalers(revision.patches, self.folder), *revision.notes):
             outputs.say(message)
-        return revision.patches
+        return patches if self.edit else revision.patches
+
+    def _edit(
+        self, outputs: Outputs, patches: Sequence[Patch], platform: str, cluster: Cluster, settings: Settings
+    ) -> list[Patch]:
+        assert self.edit
+        editing = edit(self.edit, patches, cluster, settings.edit, platform)
+        for file, (before, after) in editing.files.items():
+            outputs.rewrite(file, before.encode(), after.encode())
+        for message in (*edit_messages(editing, patches, self.edit), *_left_out(patches)):
+            outputs.say(message)
+        return [
+            patch.leaving_out(why) if why else patch
+            for patch, why in zip(patches, editing.failures, strict=True)
+        ]
 
     def write_types(self, outputs: Outputs, nodes: NodePlan, cluster: Cluster) -> None:
         """Add the recommended instance types to the folder."""
@@ -67,16 +91,27 @@ class Patching:
             outputs.say(message)
 
 
+def _autoscaler_alone(patch: Patch) -> Patch:
+    return replace(patch.leaving_out(""), autoscaler=patch.autoscaler, reviewed=False, tuned=False)
+
+
 def _summary(patches: Sequence[Patch], folder: Path) -> Iterator[str]:
+    patched = sum(bool(patch.changes or patch.autoscaler) for patch in patches)
+    changed = patched + sum(bool(patch.left_out) for patch in patches)
+    yield f"Patched {patched:,} of the {changed:,} workloads that change, in {folder}."
+    yield from _left_out(patches)
+
+
+def _left_out(patches: Sequence[Patch]) -> Iterator[str]:
     left_out: dict[str, list[str]] = {}
     for patch in patches:
         if patch.left_out:
             left_out.setdefault(patch.left_out, []).append(patch.workload.id)
-    patched = sum(bool(patch.changes or patch.autoscaler) for patch in patches)
-    changed = patched + sum(map(len, left_out.values()))
-    yield f"Patched {patched:,} of the {changed:,} workloads that change, in {folder}."
     for why, names in left_out.items():
         yield f"Left out {some(names)}: {why}."
+
+
+def _autoscalers(patches: Sequence[Patch], folder: Path) -> Iterator[str]:
     if scaled := sum(bool(patch.autoscaler) for patch in patches):
         yield (
             f"The settings of {counted(scaled, 'autoscaler')} are in {folder / AUTOSCALERS}. "

@@ -20,7 +20,7 @@ def patches(result: Rightsizing, cluster: Cluster = NO_CLUSTER) -> list[Patch]:
 
 def patch_of(sized: WorkloadSizes, cluster: Cluster = NO_CLUSTER) -> Patch:
     advice = sized.recommendation
-    workload = _as_written(advice.workload, cluster)
+    workload = _as_written(advice, cluster)
     sizes, reasons = {}, []
     for key, old, new, why in _changes(advice):
         sizes[key] = new
@@ -85,10 +85,17 @@ def one_for_each_template(patches: Sequence[Patch]) -> list[Patch]:
     ]
 
 
-def _as_written(workload: Workload, cluster: Cluster) -> Workload:
-    """Return the workload without the containers that its manifest lacks, which a patch would add."""
-    manifest = cluster.workload(workload.id, workload.kind) or workload
-    return replace(workload, template=replace(workload.template, containers=manifest.template.containers))
+def _as_written(advice: Recommendation, cluster: Cluster) -> Workload:
+    """Return the workload without the containers that its manifest lacks, which a patch would add.
+
+    An injected one stays if it changes, which it does only for `--edit`.
+    """
+    workload = advice.workload
+    manifest = (cluster.workload(workload.id, workload.kind) or workload).template
+    changing = {name for name, _, size in advice.each() if size.changed and not manifest.container(name)}
+    injected = (container for container in workload.template.containers if container.name in changing)
+    containers = (*manifest.containers, *injected)
+    return replace(workload, template=replace(workload.template, containers=containers))
 
 
 def _changes(advice: Recommendation) -> Iterator[tuple[ResourceField, float | None, float | None, str]]:
