@@ -2,6 +2,7 @@
 
 python benchmarks/controller.py core [--workloads 5000]     one decision of `auto` for each workload
 python benchmarks/controller.py fleet [--workloads 2000]    `foresail run` on a real control plane
+python benchmarks/controller.py set [--workloads 2000]      the same, from one AutoscalerSet and a cold start
 """
 
 import argparse
@@ -29,7 +30,9 @@ from foresail.controller.journal.store import JournalWriter
 from foresail.controller.options import Options
 from foresail.model.history import History
 from foresail.model.units import DAY, MIB
+from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler
 from foresail.platforms.kubernetes.lease import ControllerScope
+from foresail.platforms.kubernetes.sets.resource import SETS
 from foresail.platforms.kubernetes.wiring import kubernetes_controller
 from foresail.server.http import HttpServer
 
@@ -57,19 +60,70 @@ def core(workloads):
     print(f"State: {sum(values.nbytes for values in states[0].values()) / 1000:.0f} KB each")
 
 
-def fleet(workloads, queries, cold):
+def start_cluster(stack, workloads, spec_of):
+    """Return a control plane with these workloads, and the URL of a Prometheus that has their CPU."""
     places = [(f"team-{n // IN_A_NAMESPACE}", f"app{n}") for n in range(workloads)]
+    lab = stack.enter_context(services.Lab())
+    # Pods are written as a kubelet would leave them, since the real controllers add only 20 a second.
+    cluster = services.kubernetes_without_pods(lab)
+    install(cluster)
+    rooms = {name: stack.enter_context(Room(cluster, name)) for name in {name for name, _ in places}}
+    populate(rooms, places, spec_of)
+    exporter = stack.enter_context(HttpServer("127.0.0.1:0", {"GET /metrics": lambda _: cadvisor(places)}))
+    return cluster, services.prometheus(lab, targets=[exporter.address], every="15s")
+
+
+def one_set(workloads):
+    """The controller runs at its defaults, as the chart starts it."""
     with ExitStack() as stack:
-        lab = stack.enter_context(services.Lab())
-        # Pods are written as a kubelet would leave them, since the real controllers add only 20 a second.
-        cluster = services.kubernetes_without_pods(lab)
-        install(cluster)
-        rooms = {name: stack.enter_context(Room(cluster, name)) for name in {name for name, _ in places}}
-        populate(rooms, places, queries)
-        exporter = stack.enter_context(
-            HttpServer("127.0.0.1:0", {"GET /metrics": lambda _: cadvisor(places)})
+        cluster, url = start_cluster(stack, workloads, lambda _: None)
+        room = stack.enter_context(Room(cluster, ""))
+        cluster.apply(
+            {"apiVersion": SETS.api_version, "kind": "AutoscalerSet", "metadata": {"name": "all"}, "spec": {}}
         )
-        url = services.prometheus(lab, targets=[exporter.address], every="15s")
+        time.sleep(90)  # a rate takes a step of samples
+        written, began = writes(cluster), time.monotonic()
+        controller = stack.enter_context(
+            Process(cluster.kubeconfig, cluster.lab.state / "run", "--prometheus", url)
+        )
+
+        def all_have(*conditions):
+            statuses = [Autoscaler.of(thing).status for thing in room.items(AUTOSCALERS)]
+            held = ({one.type for one in status.conditions if one.ok} for status in statuses if status)
+            return sum(some >= set(conditions) for some in held) == workloads
+
+        def report(title):
+            made = writes(cluster) - written
+            print(
+                f"{title} after {time.monotonic() - began:.0f} s, in {peak_memory(controller):.0f} MiB, "
+                f"with {made.total() / workloads:.2f} writes each: {dict(made)}",
+                flush=True,
+            )
+
+        services.eventually(lambda: room.get(SETS.path("", "all")).get("status"), 600, every=1)
+        report(f"{workloads:,} workloads enrolled")
+        services.eventually(lambda: all_have("Ready", "Measured"), 1200, every=10)
+        report("All observing")
+        services.eventually(lambda: all_have("Ready", "Measured", "Warm"), 1200, every=10)
+        report("All with their history read")
+        time.sleep(120)
+        report("Two steps later,")
+
+
+def fleet(workloads, queries, cold):
+    def spec_of(name):
+        signals = {"load": f'sum(rate(container_cpu_usage_seconds_total{{app="{name}"}}[{3 * STEP}s]))'}
+        scale = {"capacity": "100m", "min": PODS, "max": 20}
+        return {
+            "target": {"name": name},
+            "stage": "full",
+            "scale": scale,
+            "signals": signals if queries else {},
+        }
+
+    with ExitStack() as stack:
+        cluster, url = start_cluster(stack, workloads, spec_of)
+        lab = cluster.lab
         state = lab.state / "state"
         options = "--write", "--prometheus", url, "--step", STEP, "--rate-window", 3 * STEP
         if not cold:
@@ -108,19 +162,12 @@ def fill_cache(cluster, folder):
             controller.settle()
 
 
-def populate(rooms, places, queries):
+def populate(rooms, places, spec_of):
     def add(number):
         room, name = rooms[places[number][0]], places[number][1]
         room.deployment(name, PODS)
-        signals = {"load": f'sum(rate(container_cpu_usage_seconds_total{{app="{name}"}}[{3 * STEP}s]))'}
-        scale = {"capacity": "100m", "min": PODS, "max": 20}
-        spec = {
-            "target": {"name": name},
-            "stage": "full",
-            "scale": scale,
-            "signals": signals if queries else {},
-        }
-        room.add("Autoscaler", name, spec)
+        if spec := spec_of(name):
+            room.add("Autoscaler", name, spec)
         for pod in pods_of(name):
             node = f"fake-{number * PODS // PODS_ON_A_NODE}"
             room.add("Pod", pod, pod_spec() | {"nodeName": node}, labels={"app": name})
@@ -184,22 +231,31 @@ def measure(controller, cluster):
     logged = len(controller.log)
     seconds = [next_step() for _ in range(STEPS)]
     cpu = controller.metric("process_cpu_seconds_total") - cpu
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{controller.process.pid}/status").read_text())
     print(f"One step, with its queries: {spread(seconds)}; {cpu / STEPS:.2f} s of CPU with a scrape")
-    print(f"Memory at its peak: {int(peak[1]) / 1024:.0f} MiB")
-    print(f"Writes in {STEPS} steps, besides the Lease: {writes(cluster) - written}")
+    print(f"Memory at its peak: {peak_memory(controller):.0f} MiB")
+    print(f"Writes in {STEPS} steps, besides the Lease: {(writes(cluster) - written).total()}")
     if warnings := Counter(line["message"] for line in controller.log[logged:]):
         print(f"Logged meanwhile: {dict(warnings)}")
     print(f"Journal: {controller.metric('foresail_journal_bytes') / MIB:.0f} MiB")
 
 
-def writes(cluster):
-    """As the API server counts them, so that a write which changes nothing counts too."""
-    lines = cluster.kubectl("get", "--raw", "/metrics").splitlines()
-    counted = (
-        r'apiserver_request_total.*resource="(autoscalers|deployments|events|pods)".*verb="(?!GET|LIST|WATCH)'
+def peak_memory(controller):
+    return (
+        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{controller.process.pid}/status").read_text())[1])
+        / 1024
     )
-    return sum(int(float(line.split()[-1])) for line in lines if re.match(counted, line))
+
+
+def writes(cluster):
+    """By verb and resource. They are the API server's count, which has those that change nothing too."""
+    counted = (
+        r'resource="(autoscalers|autoscalersets|deployments|events|pods)".*verb="(?!GET|LIST|WATCH)(\w+)'
+    )
+    found = Counter()
+    for line in cluster.kubectl("get", "--raw", "/metrics").splitlines():
+        if match := re.match(f"apiserver_request_total.*[{{,]{counted}", line):
+            found[f"{match[2]} {match[1]}"] += int(float(line.split()[-1]))
+    return found
 
 
 def spread(seconds):
@@ -208,12 +264,14 @@ def spread(seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("part", choices=("core", "fleet"))
+    parser.add_argument("part", choices=("core", "fleet", "set"))
     parser.add_argument("--workloads", type=int)
     parser.add_argument("--queries", action="store_true", help="give each workload a query of its own")
     parser.add_argument("--cold", action="store_true", help="start without a cache, from Prometheus")
     arguments = parser.parse_args()
     if arguments.part == "core":
         core(arguments.workloads or 5000)
+    elif arguments.part == "set":
+        one_set(arguments.workloads or 2000)
     else:
         fleet(arguments.workloads or 2000, arguments.queries, arguments.cold)

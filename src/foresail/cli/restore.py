@@ -63,7 +63,8 @@ def restore(
     for title in done.restored:
         print(f"{'Would restore' if dry_run else 'Restored'} {title}.")
     if done.removed:
-        print(f"Deleted {counted(len(done.removed), 'Autoscaler')} that sets had made.")
+        made = f"{counted(len(done.removed), 'Autoscaler')} that sets had made"
+        print(f"{'Would delete' if dry_run else 'Deleted'} {made}.")
     for note in (*done.kept, *done.left):
         print(note)
     for failure in done.failed:

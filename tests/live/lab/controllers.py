@@ -28,7 +28,6 @@ from foresail.platforms.kubernetes.wiring import kubernetes_controller
 from .services import eventually
 
 CRD = Path(__file__).parents[3] / "deploy/chart/foresail/crds/autoscalers.yaml"
-SET_CRD = CRD.with_name("autoscalersets.yaml")
 EXACT = {"policy": "hpa", "hpa": {"target": "100%", "tolerance": 0, "window": 0}, "startup": 0}
 """Asks for what the load needs and no more, so that a test can state each count."""
 PATHS = {
@@ -46,8 +45,8 @@ PATHS = {
 
 
 def install(cluster, *more):
-    """The Autoscaler resource, and any others."""
-    cluster.apply(CRD.read_text(), *more)
+    """foresail's resources, and any others."""
+    cluster.apply(*(crd.read_text() for crd in CRD.parent.iterdir()), *more)
     # kubectl wait fails on a definition that has no conditions yet.
     eventually(lambda: all(item["status"].get("conditions") for item in cluster.get("crd")["items"]))
     cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")

@@ -234,6 +234,17 @@ def test_enough_replicas_stay_for_a_node_to_be_drained(cluster):
     assert cluster.until(cluster.autoscalers)["web.deployment"]["spec"]["scale"] == {"min": 4}
 
 
+def test_a_record_that_was_earned_under_other_settings_promotes_nothing(cluster):
+    cluster.add("web")
+    cluster.add_set()
+    cluster.start()
+    cluster.until(cluster.autoscalers)
+    cluster.observe()
+    cluster.edit_set(template=UP | {"risk": "5%"})
+    cluster.until(lambda: "risk" in cluster.autoscalers()["web.deployment"]["spec"])
+    assert cluster.stages() == {"web.deployment": "observe"}
+
+
 def test_without_write_nothing_is_promoted(cluster):
     cluster.add("web")
     cluster.add_set(template=UP)
@@ -297,6 +308,17 @@ def test_a_controller_keeps_to_its_namespaces_and_its_shard(cluster):
         {"shard": "a", "foresail.dev/set": "a"},
     )
     assert cluster.status("b") == {}
+
+
+def test_what_another_controller_has_claimed_is_left_to_it(cluster):
+    cluster.scale_up(7)
+    cluster.room.edit("Autoscaler", "web.deployment/status", status={"controller": "other/foresail"})
+    cluster.until(lambda: cluster.platform.state.managed() == {})
+    cluster.edit_set(template={"stage": "full"})
+    cluster.until(lambda: "OtherController" in cluster.reasons("waiting"))
+    cluster.edit_set(template={"stage": "observe"})
+    cluster.until(lambda: cluster.status()["ceiling"] == "observe")
+    assert (cluster.stages(), cluster.room.count()) == ({"web.deployment": "up"}, 7)
 
 
 def test_a_refusal_for_one_workload_stops_no_other(cluster, monkeypatch):

@@ -64,7 +64,7 @@ class SetMember:
     """False for a daemon or a job, which has no count to wait for."""
 
 
-class Move(NamedTuple):
+class NextLevel(NamedTuple):
     """The level that a member is to have now, and why that is below the ceiling, if it is."""
 
     level: Level
@@ -74,7 +74,7 @@ class Move(NamedTuple):
 
 def moves(
     members: Sequence[SetMember], ceiling: Level, promotion: PromotionSettings, now: float
-) -> dict[str, Move]:
+) -> dict[str, NextLevel]:
     """Decide every member's level. Lowering takes effect at once, and raising goes one step at a time."""
     troubled = [member.name for member in members if _fell_into_trouble(member, promotion)]
     recent = {member.name for member in members if _is_recent(member, promotion, now)}
@@ -90,18 +90,20 @@ def moves(
         steps = list(_steps(member, level, ceiling if member.counted else only_sized))
         ready = next((step for step in steps if isinstance(step, Level)), None)
         if not steps:
-            found[member.name] = Move(level)
+            found[member.name] = NextLevel(level)
         elif member.name in recent:
-            found[member.name] = Move(
+            found[member.name] = NextLevel(
                 level, waits=Hindrance("JustPromoted", f"It is watched for {interval}.")
             )
         elif member.name in troubled:
-            found[member.name] = Move(level, waits=Hindrance("InTrouble", "Trouble followed its promotion."))
+            found[member.name] = NextLevel(
+                level, waits=Hindrance("InTrouble", "Trouble followed its promotion.")
+            )
         elif ready and room > 0 and level == member.level:
-            found[member.name], room = Move(ready, promoted=True), room - 1
+            found[member.name], room = NextLevel(ready, promoted=True), room - 1
         else:
             lack = next((step for step in steps if isinstance(step, Hindrance)), None)
-            found[member.name] = Move(level, waits=queued if ready else lack)
+            found[member.name] = NextLevel(level, waits=queued if ready else lack)
     return found
 
 

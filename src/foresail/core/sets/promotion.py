@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from foresail.core.sets.ceiling import OBSERVING, Move
+from foresail.core.sets.ceiling import OBSERVING, NextLevel
 from foresail.core.sets.counts import OwnCount
 from foresail.model.status import Status, Time
 
@@ -19,7 +19,7 @@ class Promotion:
         """The count that its owner gave the workload."""
         return self.own.after(status).replicas if self.own else current
 
-    def after(self, move: Move, status: Status | None, current: int | None, now: float) -> Self:
+    def after(self, move: NextLevel, status: Status | None, current: int | None, now: float) -> Self:
         """Bring it up to date. `current` is None where another autoscaler owns the count."""
         own = None
         if move.level.stage != "observe" and current is not None:

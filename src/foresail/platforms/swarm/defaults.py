@@ -1,6 +1,5 @@
 """Labels for every service that has none. Their stage and sizing mode are ceilings, as in a set."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -9,7 +8,7 @@ from dataclasses import replace
 from foresail.clients.docker import Object
 from foresail.config.labels import PREFIX, DefaultLabels
 from foresail.config.settings import Settings
-from foresail.core.sets.ceiling import PAUSED, READ_ONLY, Hindrance, Level, Move, SetMember, moves
+from foresail.core.sets.ceiling import PAUSED, READ_ONLY, Hindrance, Level, NextLevel, SetMember, moves
 from foresail.core.sets.counts import CountRules
 from foresail.core.sets.promotion import Promotion
 from foresail.inventory.swarm import cluster_from
@@ -22,7 +21,7 @@ from foresail.platforms.swarm.services import Service, read_services
 
 
 class DefaultsReconciler:
-    """Keeps each service's default labels in its record, since a write to the service could restart it.
+    """Keeps each service's default labels in its record, since a deploy wipes a service's own.
 
     Without `defaults` it only takes back what an earlier controller gave. `demand_of` gives the replicas
     that a service's load needs now, or NaN.
@@ -49,18 +48,24 @@ class DefaultsReconciler:
         services = read_services(platform.engine, records)
         statuses = {service.name: status_in(records.get(service.id, {})) for service in services}
         wanted = self._decide(defaults, services, statuses) if defaults else {}
+        failure = None
         for service in services:
             try:
                 self._write(service, statuses[service.name], wanted.get(service.name, Enrolment()))
             except (OutdatedError, UnavailableError) as error:  # one service must not stall the rest
-                log("Its default labels must wait", logging.DEBUG, error, workload=service.name)
+                failure = UnavailableError(f"{service.name}: {error}")
+        if failure:
+            raise failure
 
     def _decide(
         self, defaults: DefaultLabels, services: list[Service], statuses: Mapping[str, Status | None]
     ) -> Mapping[str, Enrolment]:
         members = {service.name: service for service in services if service.takes_defaults}
         rules = {name: self._rules(service, statuses[name]) for name, service in members.items()}
-        standing = [self._standing(service, statuses[name], rules[name]) for name, service in members.items()]
+        standing = [
+            self._standing(defaults, service, statuses[name], rules[name])
+            for name, service in members.items()
+        ]
         now = float(int(self._clock()))
         found = moves(standing, Level.of(defaults.spec), defaults.promotion, now)
         self._say(found)
@@ -80,12 +85,16 @@ class DefaultsReconciler:
         except InputError as error:
             return CountRules(unscalable=Hindrance("Unreadable", describe(error)))
 
-    def _standing(self, service: Service, status: Status | None, rules: CountRules) -> SetMember:
+    def _standing(
+        self, defaults: DefaultLabels, service: Service, status: Status | None, rules: CountRules
+    ) -> SetMember:
         paused = service.paused or self._platform.role.paused
+        level = Level.of(service.spec)
+        settled = service.enrolment.labels == _labels(defaults, level, rules.minimum)
         return SetMember(
             service.name,
-            Level.of(service.spec),
-            status if status and status.revision == service.revision else None,
+            level,
+            status if settled and status and status.revision == service.revision else None,
             service.enrolment.promotion.time,
             READ_ONLY if self._platform.lease.observes else PAUSED if paused else None,
             rules.unscalable,
@@ -113,7 +122,7 @@ class DefaultsReconciler:
             log(f"Restored the count, from {before} to {count}", workload=service.name)
         platform.remember(service.revision, ENROLMENT, wanted.dump())
 
-    def _say(self, found: Mapping[str, Move]) -> None:
+    def _say(self, found: Mapping[str, NextLevel]) -> None:
         stages = Counter(move.level.stage for move in found.values())
         waiting = {name: move.waits.reason for name, move in sorted(found.items()) if move.waits}
         if (stages, waiting) != self._said:

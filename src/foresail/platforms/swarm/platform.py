@@ -192,6 +192,7 @@ def _workload(service: Service, state: SwarmState) -> ManagedWorkload:
         revision=service.revision,
         spec=service.spec,
         problem=service.problem,
+        enrolled=service.takes_defaults,
         current=len(wanted(tasks)) if service.count is None else service.count,
         pods=pods_of(service.name, tasks, state.nodes, now),
         changing=state.is_changing(service),

@@ -96,16 +96,17 @@ def restore(
 
         A process without --write keeps the status true by itself.
         """
-        if lease in (None, autoscaler.controller) and not dry_run:
-            trigger = attending(lease_of(autoscaler.controller), autoscaler.namespace)
-            if not (trigger and not trigger.writes) and takes_over(
-                autoscaler.controller, autoscaler.namespace
-            ):
-                if stale is None and is_member(autoscaler) and autoscaler.id not in owing:
-                    api.remove(autoscaler.path(), autoscaler.uid)
-                    done.removed.append(autoscaler.id)
-                else:
-                    _mark_stopped(api, autoscaler)
+        if lease not in (None, autoscaler.controller):
+            return False
+        scope = attending(lease_of(autoscaler.controller), autoscaler.namespace)
+        if (scope and not scope.writes) or not takes_over(autoscaler.controller, autoscaler.namespace):
+            return False
+        if stale is None and is_member(autoscaler) and autoscaler.id not in owing:
+            if not dry_run:
+                api.remove(autoscaler.path(), autoscaler.uid)
+            done.removed.append(autoscaler.id)
+        elif not dry_run:
+            _mark_stopped(api, autoscaler)
         return False
 
     def chores(pods: PodRestorer) -> Iterator[Chore]:

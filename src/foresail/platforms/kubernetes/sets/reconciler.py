@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from foresail.clients.kubernetes.api import ABSENT, ApiError
+from foresail.clients.kubernetes.api import ABSENT, ApiError, Object
 from foresail.clients.kubernetes.informer import Informer
 from foresail.config.settings import Settings
 from foresail.core.candidate import why_never_scaled
-from foresail.core.sets.ceiling import PAUSED, READ_ONLY, Hindrance, Level, Move, SetMember, moves
+from foresail.core.sets.ceiling import PAUSED, READ_ONLY, Hindrance, Level, NextLevel, SetMember, moves
 from foresail.core.sets.counts import CountRules
 from foresail.core.sets.promotion import Promotion
 from foresail.logs import describe, log
@@ -23,9 +23,9 @@ from foresail.model.wording import some
 from foresail.platforms.kubernetes.platform import Kubernetes
 from foresail.platforms.kubernetes.sets.members import Member, is_member, member_name
 from foresail.platforms.kubernetes.sets.resource import SETS, AutoscalerSet, at_level
-from foresail.platforms.kubernetes.sets.selection import Selection, select
+from foresail.platforms.kubernetes.sets.selection import SetSelection, select
 from foresail.platforms.kubernetes.sets.watches import SetView, SetWatches
-from foresail.platforms.kubernetes.sets.writer import SetWriter, Wanted
+from foresail.platforms.kubernetes.sets.writer import SetWriter, WantedMember
 
 _RACES = (404, 409)
 """The statuses of a write that went by a watch which lagged. The next round sees what there is."""
@@ -38,6 +38,11 @@ class _Enrolment(NamedTuple):
     member: Member | None
     rules: CountRules
     autoscaled: bool
+
+    def spec_in(self, autoscaler_set: AutoscalerSet, level: Level) -> Object:
+        return autoscaler_set.spec_for(
+            self.workload.ref, self.workload.api_version, level, self.rules.minimum
+        )
 
 
 class SetReconciler:
@@ -111,7 +116,7 @@ class SetReconciler:
 
     def _select(
         self, sets: Mapping[str, AutoscalerSet], view: SetView, members: Mapping[Ref, Member]
-    ) -> Mapping[str, Selection]:
+    ) -> Mapping[str, SetSelection]:
         """Share the workloads out among all sets, since another shard's may come first."""
         hand_written = {
             found.autoscaler.target.identity: found.autoscaler.name
@@ -129,7 +134,7 @@ class SetReconciler:
         sets: Mapping[str, AutoscalerSet],
         view: SetView,
         members: Mapping[Ref, Member],
-        selections: Mapping[str, Selection],
+        selections: Mapping[str, SetSelection],
     ) -> None:
         staying = {workload.ref for selection in selections.values() for workload in selection.enrolled}
         successors = {
@@ -146,29 +151,29 @@ class SetReconciler:
         for ref, member in members.items():
             unknown = _is_frozen(member, sets) or (ref.kind in view.unseen and member.set_name in sets)
             stays = ref in staying or (unknown and ref not in successors)
-            if not stays and self._platform.state.selector.matches(member.autoscaler.labels):
+            if not stays and self._in_shard(member) and not self._is_anothers(member):
                 self._attempt(ref, functools.partial(leave, ref, member))
 
     def _decide(
         self,
         autoscaler_set: AutoscalerSet,
-        selection: Selection,
+        selection: SetSelection,
         view: SetView,
         members: Mapping[Ref, Member],
-    ) -> tuple[Mapping[str, Move], list[Wanted]]:
+    ) -> tuple[Mapping[str, NextLevel], list[WantedMember]]:
         enrolments = {
             _title(enrolment.workload.ref): enrolment
             for enrolment in self._enrolments(autoscaler_set, selection, view, members)
         }
         now = float(int(self._clock()))
-        standing = [self._standing(name, enrolment) for name, enrolment in enrolments.items()]
+        standing = [self._standing(name, autoscaler_set, enrolment) for name, enrolment in enrolments.items()]
         found = moves(standing, Level.of(autoscaler_set.spec), autoscaler_set.promotion, now)
         return found, [_wanted(autoscaler_set, enrolments[name], move, now) for name, move in found.items()]
 
     def _enrolments(
         self,
         autoscaler_set: AutoscalerSet,
-        selection: Selection,
+        selection: SetSelection,
         view: SetView,
         members: Mapping[Ref, Member],
     ) -> Iterator[_Enrolment]:
@@ -197,13 +202,13 @@ class SetReconciler:
                 self._rules[ref] = key, rules
             yield _Enrolment(workload, member, self._rules[ref][1], autoscaled)
 
-    def _standing(self, name: str, enrolment: _Enrolment) -> SetMember:
+    def _standing(self, name: str, autoscaler_set: AutoscalerSet, enrolment: _Enrolment) -> SetMember:
         platform, member, barred = self._platform, enrolment.member, None
         if not platform.scope.writes:
             barred = READ_ONLY  # or all would start to act together, on the day that it may write
         elif member and platform.is_paused(member.autoscaler):
             barred = PAUSED
-        elif member and member.autoscaler.controller not in ("", platform.lease.name):
+        elif member and self._is_anothers(member):
             barred = Hindrance("OtherController", f"The controller {member.autoscaler.controller} has it.")
         found = SetMember(
             name,
@@ -214,12 +219,15 @@ class SetReconciler:
         if not member:
             return found
         level = Level.of(member.autoscaler.spec)
-        return replace(found, level=level, status=member.status, promoted=member.promotion.time)
+        # What was earned under other settings says nothing of those that it is about to get.
+        status = member.status if member.spec == enrolment.spec_in(autoscaler_set, level) else None
+        return replace(found, level=level, status=status, promoted=member.promotion.time)
 
-    def _write(self, member: Member | None, wanted: Wanted) -> None:
+    def _write(self, member: Member | None, wanted: WantedMember) -> None:
         if not member:
             return self._writer.create(wanted)
-        if not self._writer.differs(member, wanted):
+        # Another controller's is left to it, unless its labels have yet to follow its set to this shard.
+        if not self._writer.differs(member, wanted) or (self._is_anothers(member) and self._in_shard(member)):
             return None
         # The count goes back first, since the note of it goes with this write.
         if wanted.spec["stage"] == "observe":
@@ -232,6 +240,12 @@ class SetReconciler:
             message = f"Its stage is now {after.stage}, and its sizing mode {after.sizing}"
             log(message, workload=member.autoscaler.id, set=wanted.autoscaler_set.name)
         return None
+
+    def _is_anothers(self, member: Member) -> bool:
+        return member.autoscaler.controller not in ("", self._platform.lease.name)
+
+    def _in_shard(self, member: Member) -> bool:
+        return self._platform.state.selector.matches(member.autoscaler.labels)
 
     def _attempt(self, ref: Ref, write: Callable[[], None]) -> None:
         """Write for one workload. A refusal is listed and stops no other, but an outage ends the round."""
@@ -246,8 +260,8 @@ class SetReconciler:
     def _publish(
         self,
         autoscaler_set: AutoscalerSet,
-        found: Mapping[str, Move] | None,
-        selection: Selection,
+        found: Mapping[str, NextLevel] | None,
+        selection: SetSelection,
         view: SetView,
     ) -> None:
         platform, written = self._platform, None
@@ -289,18 +303,20 @@ def _title(ref: Ref) -> str:
     return f"{ref.namespace}/{ref.kind}/{ref.name}"
 
 
-def _wanted(autoscaler_set: AutoscalerSet, enrolment: _Enrolment, move: Move, now: float) -> Wanted:
+def _wanted(
+    autoscaler_set: AutoscalerSet, enrolment: _Enrolment, move: NextLevel, now: float
+) -> WantedMember:
     workload, member = enrolment.workload, enrolment.member
-    spec = autoscaler_set.spec_for(workload.ref, workload.api_version, move.level, enrolment.rules.minimum)
+    spec = enrolment.spec_in(autoscaler_set, move.level)
     if not member:
-        return Wanted(autoscaler_set, workload.ref, spec, Promotion())
+        return WantedMember(autoscaler_set, workload.ref, spec, Promotion())
     count = None if enrolment.autoscaled else workload.replicas
-    return Wanted(
+    return WantedMember(
         autoscaler_set, workload.ref, spec, member.promotion.after(move, member.autoscaler.status, count, now)
     )
 
 
-def _lowered(invalid: AutoscalerSet, member: Member) -> Wanted:
+def _lowered(invalid: AutoscalerSet, member: Member) -> WantedMember:
     level = Level.of(member.autoscaler.spec).within(Level.of(invalid.spec))
     promotion = replace(member.promotion, own=None) if level.stage == "observe" else member.promotion
-    return Wanted(invalid, member.autoscaler.target.identity, at_level(member.spec, level), promotion)
+    return WantedMember(invalid, member.autoscaler.target.identity, at_level(member.spec, level), promotion)

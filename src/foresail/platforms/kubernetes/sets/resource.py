@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from foresail.clients.kubernetes.api import Object, Resource, version_of
 from foresail.config.settings import validate
 from foresail.config.spec import PromotionSettings, Spec
-from foresail.core.sets.ceiling import SIZING_MODES, STAGES, Hindrance, Level, Move
+from foresail.core.sets.ceiling import SIZING_MODES, STAGES, Hindrance, Level, NextLevel
 from foresail.files.fields import Field
 from foresail.inventory.kubernetes.scheduling import label_selector
 from foresail.logs import describe
@@ -101,7 +101,9 @@ class AutoscalerSet:
             )
         return spec
 
-    def status_for(self, moves: Mapping[str, Move], left_out: Mapping[str, Hindrance], note: str) -> Object:
+    def status_for(
+        self, moves: Mapping[str, NextLevel], left_out: Mapping[str, Hindrance], note: str
+    ) -> Object:
         """Say how many workloads are at each level, and why the rest wait or are left out."""
         stages = Counter(move.level.stage for move in moves.values())
         modes = Counter(move.level.sizing for move in moves.values())

@@ -34,7 +34,7 @@ _ONLY_SIZED = Hindrance("NothingToScale", "It can only be sized, and the templat
 
 
 @dataclass
-class Selection:
+class SetSelection:
     """One set's workloads."""
 
     enrolled: list[Workload] = field(default_factory=list)
@@ -61,9 +61,9 @@ def select(
     workloads: Collection[Workload],
     namespaces: Mapping[str, Labels],
     hand_written: Mapping[Ref, str],
-) -> Mapping[str, Selection]:
+) -> Mapping[str, SetSelection]:
     """Share the workloads out, by the name of each set. `hand_written` names users' own Autoscalers."""
-    found: dict[str, Selection] = defaultdict(Selection)
+    found: dict[str, SetSelection] = defaultdict(SetSelection)
     templates = {workload.template_in for workload in workloads}
     ordered = sorted(sets, key=lambda autoscaler_set: autoscaler_set.precedence)
     covering = {

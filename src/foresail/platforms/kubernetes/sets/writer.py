@@ -16,7 +16,7 @@ from foresail.platforms.kubernetes.sets.members import PROMOTION, SET, Member, d
 from foresail.platforms.kubernetes.sets.resource import SETS, AutoscalerSet
 
 
-class Wanted(NamedTuple):
+class WantedMember(NamedTuple):
     """What a member is to be."""
 
     autoscaler_set: AutoscalerSet
@@ -41,7 +41,7 @@ class SetWriter:
     def __init__(self, platform: Kubernetes, demand_of: Callable[[str], float]) -> None:
         self._platform, self._api, self._demand_of = platform, platform.api, demand_of
 
-    def create(self, wanted: Wanted) -> None:
+    def create(self, wanted: WantedMember) -> None:
         if self._platform.role.paused:  # as by `foresail restore`, which is deleting them
             return
         self._platform.lease.check_lead()
@@ -52,7 +52,7 @@ class SetWriter:
             | {"metadata": metadata | {"ownerReferences": wanted.owners}},
         )
 
-    def differs(self, member: Member, wanted: Wanted) -> bool:
+    def differs(self, member: Member, wanted: WantedMember) -> bool:
         same = (member.spec, member.promotion, member.owners) == (
             wanted.spec,
             wanted.promotion,
@@ -60,7 +60,7 @@ class SetWriter:
         )
         return not (same and self._labels(wanted).items() <= member.autoscaler.labels.items())
 
-    def update(self, member: Member, wanted: Wanted) -> Object:
+    def update(self, member: Member, wanted: WantedMember) -> Object:
         self._platform.lease.check_lead()
         metadata = {
             "labels": self._labels(wanted),
@@ -118,7 +118,7 @@ class SetWriter:
             return True
         return not (self._platform.scope.namespaces or attending(lease, ""))
 
-    def _labels(self, wanted: Wanted) -> Labels:
+    def _labels(self, wanted: WantedMember) -> Labels:
         """Its set's name, and the set's labels that put it in this controller's shard."""
         keys, labels = self._platform.state.selector.requirements, wanted.autoscaler_set.labels
         shard = {
