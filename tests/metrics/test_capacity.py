@@ -107,8 +107,8 @@ def test_idle_pods_prove_nothing():
 
 
 @pytest.mark.parametrize("change", [{"later": [(2000, "web:2")]}, {"oom_kills": at(2000)}])
-def test_a_stale_proof_is_only_a_guess_and_does_not_rise_to_the_request(change):
-    assert carried(**change) == (0.8, "assumed")
+def test_a_new_image_or_a_kill_voids_what_was_carried(change):
+    assert carried(**change) == (1, "assumed")
 
 
 @given(st.integers(0, 99), st.integers(1, 399))

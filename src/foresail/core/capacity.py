@@ -13,7 +13,7 @@ from foresail.model.capacity import SATURATED, Basis, Capacity, reachable, relax
 from foresail.model.history import History
 from foresail.model.pods import CPU, Container
 from foresail.model.resources import show
-from foresail.model.status import Proof, RelaxedTarget
+from foresail.model.status import CarriedLoad, RelaxedTarget
 from foresail.scale.capacity import NoCapacityError, fit_capacity
 from foresail.scale.settings import ScaleSettings
 
@@ -37,7 +37,7 @@ def capacity_of(
     workload: ManagedWorkload,
     stated: float | None,
     learned: LearnedCapacity | None,
-    proof: Proof | None = None,
+    proof: CarriedLoad | None = None,
 ) -> Capacity:
     """Work out what one pod carries now. A stated capacity that its CPU limit rules out is `LIMITED`."""
     capacity, signals, limit = _capacity(workload, stated, learned), workload.spec.signals, _reach(workload)
@@ -110,7 +110,7 @@ def _capacity(workload: ManagedWorkload, stated: float | None, learned: LearnedC
     return Capacity(request, Basis.ASSUMED) if on_cpu and request else Capacity(math.nan, Basis.UNKNOWN)
 
 
-def _carried(workload: ManagedWorkload, proof: Proof) -> Capacity:
+def _carried(workload: ManagedWorkload, proof: CarriedLoad) -> Capacity:
     """A stale proof is still a safer guess than the request, up to which `up` would let the pods fill."""
     load = _capacity(workload, None, LearnedCapacity(proof.load, proof.request, proved=True)).load
     if not proof.stale:

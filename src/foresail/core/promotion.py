@@ -75,7 +75,7 @@ class ScoreKeeper:
         self.score = replace(score, peak=max(score.peak, decision.replicas))
 
 
-class Lack(NamedTuple):
+class _Lack(NamedTuple):
     """One thing that keeps a workload from the next stage."""
 
     reason: str
@@ -109,7 +109,7 @@ def promotable(
         *_in_settings(workload, decider, capacity),
         *_in_record(workload, decider, capacity, score or Score(0), needed),
         *(
-            Lack(condition.reason, f"The condition {condition.type} is false.")
+            _Lack(condition.reason, f"The condition {condition.type} is false.")
             for condition in conditions
             if condition.type in _MUST_HOLD and not condition.ok
         ),
@@ -137,51 +137,51 @@ def unpromotable(workload: ManagedWorkload, why: Condition) -> list[Condition]:
     return [] if workload.spec.stage == "full" else [Condition(PROMOTABLE, False, why.reason, why.message)]
 
 
-def _in_settings(workload: ManagedWorkload, decider: Decider, capacity: Capacity) -> Iterator[Lack]:
+def _in_settings(workload: ManagedWorkload, decider: Decider, capacity: Capacity) -> Iterator[_Lack]:
     external = workload.external_autoscaler
     if decider.settings.scale.max is None:
-        yield Lack("NoMaximum", "Nothing bounds the replica count. Set scale.max.")
+        yield _Lack("NoMaximum", "Nothing bounds the replica count. Set scale.max.")
     if capacity.basis == Basis.UNKNOWN:
-        yield Lack("NoCapacity", "The load that one replica carries is unknown. Set scale.capacity.")
+        yield _Lack("NoCapacity", "The load that one replica carries is unknown. Set scale.capacity.")
     elif capacity.basis == Basis.LIMITED:
-        yield Lack("CapacityAboveLimit", "A stated capacity is above the CPU limit. Correct one of them.")
+        yield _Lack("CapacityAboveLimit", "A stated capacity is above the CPU limit. Correct one of them.")
     elif workload.spec.stage == "up" and not capacity.proved:
-        yield Lack(
+        yield _Lack(
             "CapacityAssumed",
             "The load that one replica carries is neither stated nor shown by history. Set scale.capacity.",
         )
     if workload.spec.steering == "metric" and not (external and external.trigger and external.trigger.reads):
-        yield Lack("MetricUnread", "No autoscaler reads foresail's metric. Add a trigger on it.")
+        yield _Lack("MetricUnread", "No autoscaler reads foresail's metric. Add a trigger on it.")
     if workload.scaled_to_zero:
-        yield Lack("ScaledToZero", "It has no replicas.")
+        yield _Lack("ScaledToZero", "It has no replicas.")
     elif workload.paused:
-        yield Lack("Paused", "It is paused.")
+        yield _Lack("Paused", "It is paused.")
 
 
 def _in_record(
     workload: ManagedWorkload, decider: Decider, capacity: Capacity, score: Score, needed: float
-) -> Iterator[Lack]:
+) -> Iterator[_Lack]:
     to_full, observed = workload.spec.stage == "up", score.steps * decider.scaler.context.step
     needed *= 1 if to_full else UP_SHARE
     if decider.scaler.policy.follows_latency:
-        yield Lack(
+        yield _Lack(
             "NoRecord",
             "A policy that steers by response time cannot be tried by observing. Raise the stage by hand.",
         )
     elif observed < needed:
         left = f", and lacks {counted(math.ceil((needed - observed) / DAY), 'day')}" if needed > DAY else ""
-        yield Lack(
+        yield _Lack(
             "RecordTooShort", f"It needs a record of {format_duration(needed)} of measured load{left}."
         )
     elif to_full and score.overload > _allowed(workload, decider.settings.risk, score):
-        yield Lack(
+        yield _Lack(
             "RiskNotKept",
             f"foresail's counts would have been short of capacity more often than the risk of "
             f"{format_share(decider.settings.risk)} allows, and than those that ran. "
-            "Lower the risk, or raise scale.min or scale.max.",
+            "Wait for a longer record, or raise scale.min or scale.max.",
         )
     elif not capacity.proved and score.replicas >= GROWTH * score.actual_replicas:
-        yield Lack(
+        yield _Lack(
             "CapacityAssumed",
             f"On a capacity that is only assumed, foresail would have run at least {GROWTH:g} times the "
             "replicas. Set scale.capacity, or correct the CPU request.",

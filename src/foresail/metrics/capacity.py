@@ -55,8 +55,7 @@ def with_capacity(workload: History, slo: float | None = None, containers: Seque
     health = health_of(workload, containers)
     carried = _carried(np.where(calm, level, np.nan), health, sizes, rows + wait, workload.step)
     carried[~(carried >= WORTHWHILE * assumed)] = np.nan
-    # Once it is stale it is still the best guess, and a safer one than the request.
-    capacity = np.where(learned | np.isnan(assumed), proved, np.fmin(assumed, carry_forward(carried)))
+    capacity = np.where(learned | np.isnan(assumed), proved, np.fmin(assumed, carried))
     capacity = np.fmin(
         capacity, np.where((limit > 0) & ~np.isnan(capacity), _moving_max(limit, rows), np.nan)
     )

@@ -123,7 +123,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Proof:
+class CarriedLoad:
     """A load that each pod has carried without trouble, and that counts as its capacity."""
 
     load: float
@@ -203,7 +203,7 @@ class Status:
     """The last few, oldest first."""
     score: Score | None = None
     memory: WriteHistory = WriteHistory()
-    proof: Proof | None = None
+    proof: CarriedLoad | None = None
     requests: PodRequests | None = None
     savings: Savings | None = None
     """These two are known only where the spec has a `sizing.mode`."""
@@ -227,7 +227,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Totals:
+class NamespaceTotals:
     """The sums over all pods of some workloads. One without a recommendation counts as it is."""
 
     namespace: str
@@ -265,13 +265,13 @@ class Overview:
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def namespaces(self) -> list[Totals]:
+    def namespaces(self) -> list[NamespaceTotals]:
         """The sizes and savings of the workloads that have any, by namespace."""
         found = defaultdict(list)
         for status in self.statuses:
             if status.requests:
                 found[status.namespace].append(status)
-        return [Totals.of(namespace, statuses) for namespace, statuses in sorted(found.items())]
+        return [NamespaceTotals.of(namespace, statuses) for namespace, statuses in sorted(found.items())]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foresail.model.status import Overview, PodSize, Savings, Status, Totals
+from foresail.model.status import NamespaceTotals, Overview, PodSize, Savings, Status
 from foresail.model.units import GIB
 from foresail.model.wording import counted
 from foresail.report.document import Block, Cell, Figure, Note, Table
@@ -12,7 +12,7 @@ _SOURCES = {"user": "your own", "list": "the clouds' list prices", "assumed": "a
 
 
 def figures(statuses: Sequence[Status]) -> list[Figure]:
-    if not (total := Totals.of("", statuses)).workloads:
+    if not (total := NamespaceTotals.of("", statuses)).workloads:
         return []
     saved, possible = total.savings.saved, total.savings.possible
     return [

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from foresail.core.capacity import LearnedCapacity, build_of
 from foresail.core.workload import ManagedWorkload
-from foresail.model.status import Proof
+from foresail.model.status import CarriedLoad
 from foresail.model.units import DAY
 
 
-def renewed(proof: Proof | None, learned: LearnedCapacity | None, now: float) -> Proof | None:
+def renewed(proof: CarriedLoad | None, learned: LearnedCapacity | None, now: float) -> CarriedLoad | None:
     """Take in the latest reading of history.
 
     History that foresail's own removals shaped neither raises a proof nor wears it down. Each missed forecast
@@ -20,7 +20,7 @@ def renewed(proof: Proof | None, learned: LearnedCapacity | None, now: float) ->
     if not (proof and now < proof.shaped_until):
         if not (learned and learned.carried):
             return None
-        return Proof(learned.load, learned.load, learned.request, learned.build, learned.time)
+        return CarriedLoad(learned.load, learned.load, learned.request, learned.build, learned.time)
     if not (learned and learned.proved):
         return proof
     strained = not learned.carried and learned.load < proof.load
@@ -32,7 +32,7 @@ def renewed(proof: Proof | None, learned: LearnedCapacity | None, now: float) ->
     )
 
 
-def checked(proof: Proof | None, workload: ManagedWorkload, now: float) -> Proof | None:
+def checked(proof: CarriedLoad | None, workload: ManagedWorkload, now: float) -> CarriedLoad | None:
     """Mark a proof as stale once the pods are no longer like those that carried the load."""
     if not proof or proof.stale or not workload.pods:
         return proof
@@ -44,6 +44,6 @@ def checked(proof: Proof | None, workload: ManagedWorkload, now: float) -> Proof
     return proof
 
 
-def relied_on(proof: Proof | None, history: float, now: float) -> Proof | None:
+def relied_on(proof: CarriedLoad | None, history: float, now: float) -> CarriedLoad | None:
     """Note that replicas may be removed now. Whole days, so that it is stored no more than once a day."""
     return proof and replace(proof, shaped_until=DAY * math.ceil((now + history) / DAY + 1))

@@ -5,7 +5,7 @@ import math
 import re
 import threading
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from foresail.controller.journal import WriteResult
 from foresail.controller.options import ControllerContext
@@ -18,7 +18,6 @@ from foresail.model.status import (
     Change,
     Condition,
     Event,
-    Savings,
     ScaleAction,
     Score,
     Status,
@@ -37,7 +36,7 @@ RECORD_EVERY = 6 * HOUR
 SETTLES_IN = 3
 """The steps for which an enrolled workload's first status waits for its history and its usage."""
 QUIET = 10
-"""The steps between statuses of an enrolled workload that is only observed, unless someone waits for one."""
+"""Steps between statuses that differ in sizes or money, or of an enrolled workload that only observes."""
 _STARTING = ("Starting", "ReadingHistory")
 _EVENTS = 10
 _NUMBER = re.compile(r"\d[\d,]*(?:\.\d+)?")
@@ -190,9 +189,10 @@ class ActionWriter:
         if sent is None or self._events:
             return True
         age = abs(status.time - sent.time)
-        if self._quiet and age < QUIET * self._context.options.step:
+        rested = age >= QUIET * self._context.options.step
+        if self._quiet and not rested:
             return _awaited(sent) != _awaited(status)
-        if _gist(sent) != _gist(status):
+        if _gist(sent) != _gist(status) or (rested and _costs_otherwise(sent, status)):
             return True
         if age >= REASON_EVERY and not self._quiet and _says_otherwise(sent.reason, status.reason):
             return True
@@ -202,7 +202,6 @@ class ActionWriter:
             _wording(sent) != _wording(status)
             or _has_moved(sent.score, status.score)
             or self._has_grown(sent.score, status.score)
-            or _saves_otherwise(sent.savings, status.savings)
         )
 
     def _has_grown(self, sent: Score | None, score: Score | None) -> bool:
@@ -253,7 +252,7 @@ def _gist(status: Status) -> object:
         status.memory,
         status.proof if status.proof and status.proof.shaped_until else None,
         status.changes,
-        status.requests and (status.requests.declared.cpu, status.requests.declared.memory),
+        status.requests is None,
         conditions,
     )
 
@@ -266,16 +265,16 @@ def _awaited(status: Status) -> object:
 
 
 def _wording(status: Status) -> list[str]:
-    sizes = status.requests.sizes.values() if status.requests else ()
-    return [*(condition.message for condition in status.conditions), *map(str, sizes)]
+    return [condition.message for condition in status.conditions]
 
 
-def _saves_otherwise(sent: Savings | None, savings: Savings | None) -> bool:
-    """Whether the money differs by more than it drifts as means grow longer."""
-    if not (sent and savings):
-        return sent != savings
-    pairs = (sent.saved, savings.saved), (sent.possible, savings.possible)
-    return not all(math.isclose(*pair, rel_tol=0.1, abs_tol=1) for pair in pairs)
+def _costs_otherwise(sent: Status, status: Status) -> bool:
+    """Whether a size differs, or the money does by more than it drifts as means grow longer."""
+    if not (sent.requests and sent.savings and status.requests and status.savings):
+        return sent.requests != status.requests
+    before, after = (list(map(str, requests.sizes.values())) for requests in (sent.requests, status.requests))
+    pairs = zip(astuple(sent.savings), astuple(status.savings), strict=True)
+    return before != after or not all(math.isclose(*pair, rel_tol=0.1, abs_tol=1) for pair in pairs)
 
 
 def _says_otherwise(sent: str, reason: str) -> bool:
