@@ -314,6 +314,7 @@ def test_what_another_controller_has_claimed_is_left_to_it(cluster):
     cluster.scale_up(7)
     cluster.room.edit("Autoscaler", "web.deployment/status", status={"controller": "other/foresail"})
     cluster.until(lambda: cluster.platform.state.managed() == {})
+    cluster.now += 300
     cluster.edit_set(template={"stage": "full"})
     cluster.until(lambda: "OtherController" in cluster.reasons("waiting"))
     cluster.edit_set(template={"stage": "observe"})

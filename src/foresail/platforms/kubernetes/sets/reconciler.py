@@ -73,7 +73,7 @@ class SetReconciler:
         return SetWatches(self._platform.api, self._platform.scope.namespaces, self._stop)
 
     def reconcile(self) -> None:
-        """Take every set one round further. Whatever lowers or removes is written before what adds."""
+        """Take every set one round further. Enrolling comes last, so that it never delays a lowering."""
         state = self._platform.state
         if not self._platform.role.leading:
             return
@@ -83,87 +83,62 @@ class SetReconciler:
         sets = {name: found for (_, name), found in self._sets.current().items() if not found.deleted}
         if not (sets or any(map(is_member, state.autoscalers.items().values()))):
             return
-        view, mine = (
-            self._watches.view(),
-            {name for name in sets if state.selector.matches(sets[name].labels)},
-        )
-        members = {
-            member.autoscaler.target.identity: member
-            for member in view.autoscalers
-            if is_member(member.autoscaler)
-        }
-        selections = self._select(sets, view, members)
+        mine = {name for name in sets if state.selector.matches(sets[name].labels)}
+        view = self._watches.view()
+        selections = self._select(sets, view)
         self._refused = {}
-        self._remove_leavers(sets, view, members, selections)
+        self._remove_leavers(sets, view, selections)
         decided = {
-            name: self._decide(sets[name], selections[name], view, members)
+            name: self._decide(sets[name], selections[name], view)
             for name in sorted(mine)
             if not sets[name].problem
         }
         wanted = [one for _, some_wanted in decided.values() for one in some_wanted]
         wanted += [
             _lowered(sets[member.set_name], member)
-            for member in members.values()
+            for member in view.members.values()
             if member.set_name in mine and _is_frozen(member, sets)
         ]
-        for one in sorted(wanted, key=lambda one: one.target not in members):
-            self._attempt(one.target, functools.partial(self._write, members.get(one.target), one))
+        for one in sorted(wanted, key=lambda one: one.target not in view.members):
+            self._attempt(one.target, functools.partial(self._write, view.members.get(one.target), one))
         self._rules = {one.target: self._rules[one.target] for one in wanted if one.target in self._rules}
         for name, autoscaler_set in sets.items():
             self._publish(
                 autoscaler_set, decided[name][0] if name in decided else None, selections[name], view
             )
 
-    def _select(
-        self, sets: Mapping[str, AutoscalerSet], view: SetView, members: Mapping[Ref, Member]
-    ) -> Mapping[str, SetSelection]:
+    def _select(self, sets: Mapping[str, AutoscalerSet], view: SetView) -> Mapping[str, SetSelection]:
         """Share the workloads out among all sets, since another shard's may come first."""
-        hand_written = {
-            found.autoscaler.target.identity: found.autoscaler.name
-            for found in view.autoscalers
-            if not is_member(found.autoscaler)
-        }
+        hand_written = {ref: autoscaler.name for ref, autoscaler in view.hand_written.items()}
         scope = self._platform.scope.namespaces
         namespaces = {name: labels for name, labels in view.namespaces.items() if name in scope or not scope}
-        frozen = {ref for ref, member in members.items() if _is_frozen(member, sets)}
+        frozen = {ref for ref, member in view.members.items() if _is_frozen(member, sets)}
         workloads = [workload for workload in view.workloads if workload.ref not in frozen]
         return select(sets.values(), workloads, namespaces, hand_written)
 
     def _remove_leavers(
-        self,
-        sets: Mapping[str, AutoscalerSet],
-        view: SetView,
-        members: Mapping[Ref, Member],
-        selections: Mapping[str, SetSelection],
+        self, sets: Mapping[str, AutoscalerSet], view: SetView, selections: Mapping[str, SetSelection]
     ) -> None:
         staying = {workload.ref for selection in selections.values() for workload in selection.enrolled}
-        successors = {
-            found.autoscaler.target.identity: found.autoscaler
-            for found in view.autoscalers
-            if not is_member(found.autoscaler)
-        }
+        successors = view.hand_written
 
         def leave(ref: Ref, member: Member) -> None:
             if ref not in successors or successors[ref].spec.stage == "observe":
                 self._writer.give_count_back(member)
             self._writer.remove(member)
 
-        for ref, member in members.items():
+        for ref, member in view.members.items():
             unknown = _is_frozen(member, sets) or (ref.kind in view.unseen and member.set_name in sets)
             stays = ref in staying or (unknown and ref not in successors)
             if not stays and self._in_shard(member) and not self._is_anothers(member):
                 self._attempt(ref, functools.partial(leave, ref, member))
 
     def _decide(
-        self,
-        autoscaler_set: AutoscalerSet,
-        selection: SetSelection,
-        view: SetView,
-        members: Mapping[Ref, Member],
+        self, autoscaler_set: AutoscalerSet, selection: SetSelection, view: SetView
     ) -> tuple[Mapping[str, NextLevel], list[WantedMember]]:
         enrolments = {
             _title(enrolment.workload.ref): enrolment
-            for enrolment in self._enrolments(autoscaler_set, selection, view, members)
+            for enrolment in self._enrolments(autoscaler_set, selection, view)
         }
         now = float(int(self._clock()))
         standing = [self._standing(name, autoscaler_set, enrolment) for name, enrolment in enrolments.items()]
@@ -171,19 +146,15 @@ class SetReconciler:
         return found, [_wanted(autoscaler_set, enrolments[name], move, now) for name, move in found.items()]
 
     def _enrolments(
-        self,
-        autoscaler_set: AutoscalerSet,
-        selection: SetSelection,
-        view: SetView,
-        members: Mapping[Ref, Member],
+        self, autoscaler_set: AutoscalerSet, selection: SetSelection, view: SetView
     ) -> Iterator[_Enrolment]:
         owners, settings = (
             self._platform.state.owners(),
             self._settings.override(**autoscaler_set.spec.settings),
         )
-        taken = {found.autoscaler.id for found in view.autoscalers}
+        taken = {autoscaler.id for autoscaler in view.hand_written.values()}
         for workload in selection.enrolled:
-            ref, member = workload.ref, members.get(workload.ref)
+            ref, member = workload.ref, view.members.get(workload.ref)
             if not member and f"{ref.namespace}/{member_name(ref)}" in taken:
                 why = f"The Autoscaler {member_name(ref)} has another target. Rename it."
                 selection.left_out[ref] = Hindrance("NameTaken", why)

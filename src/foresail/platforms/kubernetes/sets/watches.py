@@ -11,10 +11,11 @@ from foresail.clients.kubernetes.informer import Informer
 from foresail.files.fields import Field
 from foresail.inventory.kubernetes.policies import budget_from
 from foresail.model.cluster import Workload
+from foresail.model.pods import Ref
 from foresail.model.policies import Budget
 from foresail.model.scheduling import Labels
-from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS
-from foresail.platforms.kubernetes.sets.members import Member
+from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler
+from foresail.platforms.kubernetes.sets.members import Member, is_member
 from foresail.platforms.kubernetes.sets.selection import ENROLLED, workload_in
 
 NAMESPACES = Resource("v1", "namespaces")
@@ -24,8 +25,9 @@ BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 class SetView(NamedTuple):
     """The cluster at one moment."""
 
-    autoscalers: list[Member]
-    """Those that users wrote too."""
+    members: Mapping[Ref, Member]
+    hand_written: Mapping[Ref, Autoscaler]
+    """These two are by target."""
     namespaces: Mapping[str, Labels]
     """Without those that are being deleted, in which nothing can be created."""
     workloads: list[Workload]
@@ -60,8 +62,14 @@ class SetWatches:
         for budget in self._budgets.answered().current().values():
             budgets[budget.namespace] += (budget,)
         namespaces = self._namespaces.answered().current()
+        autoscalers = self.autoscalers.answered().current().values()
         return SetView(
-            list(self.autoscalers.answered().current().values()),
+            {found.autoscaler.target.identity: found for found in autoscalers if is_member(found.autoscaler)},
+            {
+                found.autoscaler.target.identity: found.autoscaler
+                for found in autoscalers
+                if not is_member(found.autoscaler)
+            },
             {name: labels for (_, name), labels in namespaces.items() if labels is not None},
             workloads,
             budgets,
