@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from builders.histories import save
-from builders.reviews import deployed, kills_on, recorded, weeks
+from builders.reviews import demand, deployed, kills_on, recorded, under_hpa, weeks
+from builders.sizing import hpa, on_cpu
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -147,3 +149,15 @@ def test_sizes_alone_leave_replicas_and_instance_types_as_they_are(foresail):
     assert any(advice["types"] for advice in plan["nodes"]["types"])
     assert [path.name for path in Path("sizes").iterdir() if path.is_dir()] == ["transformer"]
     assert foresail("plan", "--only", "sizes", "--tune-hpas").code == 2
+
+
+def test_a_tuned_hpa_is_a_change_with_its_reason_and_its_fewer_pods(foresail):
+    load = demand(12)
+    history = under_hpa(load, 1, 0.4).with_columns(load=load, capacity=np.ones(len(load)))
+    Path("app.yaml").write_text(yaml.safe_dump_all([deployed(), hpa(on_cpu(40))]))
+    options = ("--cluster", "app.yaml", "--tune-hpas", "--max-cut", "0%", "--summary", "pr.md")
+    assert foresail("plan", save(Path("usage.parquet"), history), *options).code == 0
+    parts = sections("pr.md")
+    assert re.search(r"HPA cpu target: 40% → \d+%; tuned", parts["Changes"])
+    assert re.search(r"\| CPU requests \| -\d\d% ", parts[""])
+    assert "| Risk allowed | 1% |" in parts[""]

@@ -49,6 +49,10 @@ def _sizes_in(plan: ClusterPlan) -> Rightsizing:
     costs, workloads = plan.nodes.workloads if plan.nodes else {}, []
     for planned in plan.workloads:
         if sizes := sizes_of(plan, planned):
+            if (offer := planned.tuned_hpa) and offer.written:
+                sizes = replace(
+                    sizes, recommendation=replace(planned.advice, tuned_pods=offer.setup.replicas)
+                )
             cost = costs.get(planned.ref)
             workloads.append(replace(sizes, monthly_value=cost.today - cost.planned) if cost else sizes)
     return Rightsizing(plan.source, workloads, plan.notes, plan.platform, plan.skipped)
@@ -117,7 +121,7 @@ class _Review:
 
     def figures(self) -> Iterator[Figure]:
         yield from request_figures(self.as_written, "what they cost; it is saved only where nodes can go")
-        changed = [sizes for sizes in self.as_written.workloads if sizes.recommendation.changed]
+        changed = [sizes for patch, sizes in self._paired if sizes and patch.changes]
         resources = {key for sizes in changed for _, key, size in sizes.recommendation.each() if size.changed}
         yield from risk_figures(replace(self.result, workloads=changed), resources)
         if short := [

@@ -176,6 +176,8 @@ class Recommendation:
     """Why a person must apply the change, if no patch may hold it."""
     count_stays: str = ""
     """Why its replicas and its autoscaler are not to be planned anew, if they are not."""
+    tuned_pods: float | None = None
+    """How many pods will run on average, where a tuned HPA comes with these sizes."""
 
     def each(self) -> Iterator[tuple[str, str, Size]]:
         """Yield each container, resource and size."""
@@ -207,6 +209,8 @@ class Recommendation:
         """How many pods will run on average. Those that a cut brought go when it is taken back."""
         if self.replicas is not None:
             return self.replicas
+        if self.tuned_pods is not None:
+            return self.tuned_pods
         counts = (
             trouble.expected
             for _, _, size in self.each()
@@ -284,4 +288,6 @@ class Recommendation:
             name: {resource: size.undone(f"not applied: {why}") for resource, size in sizes.items()}
             for name, sizes in self.sizes.items()
         }
-        return replace(self, sizes=sizes, retargets=(), replicas=None, blocked=blocked, notes=(why,))
+        return replace(
+            self, sizes=sizes, retargets=(), replicas=None, tuned_pods=None, blocked=blocked, notes=(why,)
+        )
