@@ -174,6 +174,13 @@ def test_an_environments_values_file_takes_what_the_shared_defaults_set(tmp_path
     assert added == {"chart/values-prod.yaml": ["server:", "resources:", "requests:", "memory: 64Mi"]}
 
 
+def test_a_release_on_the_charts_defaults_is_not_taken_for_another_environment(tmp_path):
+    files = {"chart/values-prod.yaml": "server: {resources: {requests: {memory: 2Gi}}}\n"}
+    added, (failure,) = Repository(tmp_path, CHART | files).edit(resized(WEB, SCALER, memory="3Gi"))
+    assert not added
+    assert "shared" in failure
+
+
 def test_a_block_that_replaces_a_preset_is_written_whole(tmp_path):
     preset = "(.Values.resources | default .Values.server.resources)"
     template = CHART["chart/templates/web.yaml"].replace(".Values.server.resources", preset)

@@ -16,6 +16,7 @@ from foresail.report.outputs import Outputs
 from foresail.report.patches.patch import Patch, ResourceField
 
 WEB, SCALER = deployment(namespace="shop"), hpa(namespace="shop")
+LIMITED = WEB + "            limits: {cpu: 1}\n"
 CUT = resized(WEB, cpu="200m")
 RETARGETED = resized(WEB, SCALER, cpu="250m", target=1.0)
 
@@ -54,6 +55,7 @@ def test_a_tuned_hpa_gets_the_keys_that_it_lacked(tmp_path):
         ({"web.yaml": WEB, "hpa.yaml": SCALER}, CUT, "scales on a share of its requests and was not seen"),
         ({"web.yaml": deployment(cpu="2")}, CUT, "Git has 2 for app cpu request, where 500m ran"),
         ({"web.yaml": deployment(cpu="${CPU}")}, resized(WEB, cpu="3"), "Git has ${CPU}"),
+        ({"web.yaml": WEB}, resized(LIMITED, cpu_limit="2"), "Git no longer has the app cpu limit"),
         ({"web.yaml": deployment(namespace="bank")}, CUT, "no file was found"),
         ({"web.yaml": deployment(containers=["server"])}, CUT, "it has no container app"),
         ({"eu/web.yaml": WEB, "us/web.yaml": WEB}, CUT, "it may run from any of eu/web.yaml, us/web.yaml"),
@@ -64,6 +66,11 @@ def test_a_doubtful_change_is_listed_and_nothing_is_written(tmp_path, files, pat
     added, (failure,) = Repository(tmp_path, files).edit(patch)
     assert not added
     assert why in failure
+
+
+def test_an_hpa_that_is_ahead_on_cpu_does_not_hold_up_memory(tmp_path):
+    repository = Repository(tmp_path, {"web.yaml": WEB, "hpa.yaml": hpa(target=70)})
+    assert repository.edit(resized(WEB, SCALER, memory="2Gi")) == ({"web.yaml": ['memory: "2Gi"']}, [])
 
 
 def test_a_rise_overwrites_a_lower_value_in_git(tmp_path):

@@ -40,6 +40,10 @@ class Patching:
     def wanted(self) -> bool:
         return bool(self.folder or self.edit)
 
+    def informed(self, settings: Settings) -> Settings:
+        """Return the settings, told whether proxies and operators' workloads can be sized."""
+        return replace(settings, editing=bool(self.edit))
+
     def write(
         self,
         outputs: Outputs,

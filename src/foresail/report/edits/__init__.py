@@ -41,7 +41,7 @@ def edit(
             roots, problems = stack_roots(original), list[str]()
         else:
             roots, problems = kubernetes_roots(original, settings, running)
-        finder = FieldFinder(Matcher(roots, settings.environment), running, settings)
+        finder = FieldFinder(Matcher(roots, settings.environment), running, settings, cluster)
         attempts = list(in_parallel(lambda patch: _attempt(patch, finder), patches, len(patches)))
         trial = Trial(roots, edited)
         trial.run([attempt for attempt in attempts if attempt.ways])

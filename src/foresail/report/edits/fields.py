@@ -95,10 +95,11 @@ def hpa_changes(tree: Any, patch: Patch) -> Changes:
             shares[there] = {metric.target, patch.hpa_targets.get(place, metric.target)}
             if place in patch.hpa_targets:
                 targets[there] = patch.hpa_targets[place]
+    moved = {key.resource for key in patch.sizes if key.side == "requests"}
     known = all(
         any(same_amount(metric.target, target) for target in shares.get(place, ()))
         for place, metric in enumerate(written.metrics)
-        if metric.name in (CPU, MEMORY)
+        if metric.name in moved or (patch.changes_hpa and metric.name in (CPU, MEMORY))
     )
     if patch.tuned:
         known &= written.min in (measured.min, patch.hpa_min) and written.max == measured.max

@@ -12,11 +12,13 @@ from foresail.model.pods import Ref
 from foresail.model.wording import some
 from foresail.report.edits.fields import amount_of, same_amount
 from foresail.report.edits.roots import ObjectKey, PlacingError, Root, same_namespace, template_in
+from foresail.report.edits.roots.helm import ANY_RELEASE
 from foresail.report.edits.roots.kustomize import KustomizeRoot
 from foresail.report.edits.words import environments_in, words_in
 from foresail.report.patches.patch import SIDES
 
 NOT_FOUND = "no file was found that deploys it"
+_SCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
 
 
 class Rendered(NamedTuple):
@@ -70,6 +72,7 @@ class Matcher:
             lambda each: bool(each.key.namespace and ref.namespace),
             lambda each: len(environments_in(setting) & words_in(each.root.place)),
             lambda each: _is_inside(each.root),
+            lambda each: each.root.accounts_for(each.key),
             lambda each: (
                 each.root.title == each.root.checkout.title(each.root.checkout.folder) and _is_overlay(each)
             ),
@@ -136,16 +139,14 @@ class Matcher:
         return bool(named and measured and not named & measured)
 
 
-_SCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
-
-
 def _setting_of(workload: Workload, ref: Ref) -> str:
     """Return the name that tells where a workload runs: its namespace, or its stack."""
     return ref.namespace or workload.stack or ref.name.rpartition("_")[0]
 
 
 def _is_inside(root: Root) -> bool:
-    return any(map(root.checkout.owns, root.files))
+    folder = root.checkout.folder
+    return any(map(root.checkout.owns, root.files)) or all(file.is_relative_to(folder) for file in root.files)
 
 
 def _is_overlay(found: Rendered) -> bool:
@@ -199,7 +200,8 @@ def _likenesses(workload: Workload, setting: str) -> Iterator[Callable[[Rendered
 
     def has_labels(found: Rendered) -> bool:
         labels = keys_at(found.tree, *template_in(found.tree), "metadata", "labels")
-        return all(workload.template.labels.get(key, value) == value for key, value in labels.items())
+        known = (pair for pair in labels.items() if ANY_RELEASE not in str(pair[1]))
+        return all(workload.template.labels.get(key, value) == value for key, value in known)
 
     yield lambda found: bool(setting) and words_in(setting) <= words_in(found.root.place)
     yield lambda found: _has_sizes(found, workload)

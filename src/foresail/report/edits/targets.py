@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from foresail.config.editing import PROXIES, EditSettings
 from foresail.files.trees import REMOVED, Changes, Named, TreePath, at, items_at, spell_path, text_at
-from foresail.model.cluster import Workload
+from foresail.model.cluster import Cluster, Workload
 from foresail.model.pods import Ref
 from foresail.model.wording import some
 from foresail.report.edits import indirect
@@ -27,8 +27,10 @@ class _Sized(NamedTuple):
 
 
 class FieldFinder:
-    def __init__(self, matcher: Matcher, running: Running, settings: EditSettings) -> None:
+    def __init__(self, matcher: Matcher, running: Running, settings: EditSettings, cluster: Cluster) -> None:
         self._matcher, self._running, self._settings = matcher, running, settings
+        self._defaulting = {limit_range.namespace for limit_range in cluster.limit_ranges}
+        """The namespaces in which a pod may get a limit that its manifest lacks."""
 
     def of(self, patch: Patch) -> dict[Rendered, Changes]:
         """Return the changes by object. They are empty if Git has them all."""
@@ -39,6 +41,12 @@ class FieldFinder:
             running = patch.workload.template.container(name)
             assert running
             sizes = size_changes(found.tree, paths, patch, running, whole=whole)
+            defaulted = whole or patch.workload.owner or patch.ref.namespace in self._defaulting
+            for key in (
+                key for key in patch.sizes if key.side == "limits" and key in paths and not defaulted
+            ):
+                if patch.sizes[key] and key.of(running) and at(found.tree, *paths[key]) is None:
+                    raise PlacingError(f"Git no longer has the {key} that ran; {AHEAD}")
             if any(value is REMOVED and "annotations" in path for path, value in sizes.items()):
                 raise PlacingError(f"no annotation removes the limit of {name}")
             changes.setdefault(found, {}).update(sizes)

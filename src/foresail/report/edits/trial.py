@@ -124,12 +124,14 @@ class Trial:
                     continue
                 noise = root.noise() if noise is None else noise
                 if (key, *path) not in noise:
-                    name = f"{key.kind} {key.name}".replace(ANY_RELEASE, "RELEASE")
-                    yield (
-                        key,
-                        f"an edit gave {root.title} an unwanted {spell_path(path) or 'object'} in {name}",
-                    )
+                    yield key, _fault(root, key, path, missed=at(found, *path) == at(before.get(key), *path))
                     break
+
+
+def _fault(root: Root, key: ObjectKey, path: TreePath, *, missed: bool) -> str:
+    field = " of ".join(filter(None, (spell_path(path), f"{key.kind} {key.name}")))
+    field = field.replace(ANY_RELEASE, "RELEASE")
+    return f"no edit of {root.title} reaches {field}" if missed else f"an edit would also change {field}"
 
 
 def _is_harmless(path: TreePath, expected: object, found: object) -> bool:

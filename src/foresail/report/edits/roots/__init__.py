@@ -6,7 +6,6 @@ A root renders its objects, and proposes ways to change one of them. A proposal 
 
 import itertools
 import os
-import re
 import subprocess
 import threading
 from abc import ABC, abstractmethod
@@ -17,15 +16,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from foresail.files.documents import parse_yaml
+from foresail.files.splicing import YamlDocument, YamlText
 from foresail.files.trees import Changes, Named, TreePath, at, items_at, text_at
-from foresail.model.errors import InputError
 from foresail.model.pods import Ref
 from foresail.report.edits.checkout import Checkout, Scratch
 
 PATIENCE = 300
 """Seconds that one rendering may take."""
 MAX_WAYS = 8
+_ENVIRONMENT = {"KUBECONFIG": os.devnull, "GIT_ALLOW_PROTOCOL": "", "GOGC": "off", "GOMEMLIMIT": "1GiB"}
+"""A renderer gets no cluster, and Git may fetch nothing for it. It ends too soon to need its collector."""
 
 
 class PlacingError(Exception):
@@ -108,6 +108,10 @@ class Root(ABC):
     def container(self, key: ObjectKey, name: str) -> TreePath | None:
         """Find the path of a running container in one of its objects."""
         return next((path for path in containers_in(self.before[key]) if path[-1].name == name), None)
+
+    def accounts_for(self, key: ObjectKey) -> bool:
+        """Say whether anything but its name ties an object to these files."""
+        return True
 
     def noise(self) -> set[TreePath]:
         """Return the paths, each led by its object's key, that differ between any two renderings."""
@@ -241,26 +245,24 @@ def containers_in(tree: Any) -> Iterator[TreePath]:
 
 
 def run(command: Sequence[str], title: str, stdin: str = "") -> list[Any]:
-    """Run a renderer, and parse what it prints. It gets no cluster, and Git may fetch nothing for it."""
-    environment = os.environ | {"KUBECONFIG": os.devnull, "GIT_ALLOW_PROTOCOL": "", "HELM_NAMESPACE": ""}
+    """Run a renderer, and parse what it prints. Its complaints are not repeated, since they quote secrets."""
     try:
         done = subprocess.run(
-            command, input=stdin.encode(), capture_output=True, env=environment, timeout=PATIENCE, check=False
+            command,
+            input=stdin.encode(),
+            capture_output=True,
+            env=os.environ | _ENVIRONMENT,
+            timeout=PATIENCE,
+            check=True,
         )
-        if not done.returncode:
-            return parse_yaml(done.stdout.decode(errors="replace"), "its output", strict=False)
-        lines = done.stderr.decode(errors="replace").splitlines()
-        problem = next((line for line in lines if line.lower().startswith("error")), "".join(lines[-1:]))
+        documents = YamlText.parse(done.stdout.decode(errors="replace")).documents
     except FileNotFoundError:
         raise PlacingError(f"{title} needs {command[0]}, which is not on the PATH") from None
-    except subprocess.TimeoutExpired:
-        problem = f"it took over {PATIENCE} s"
-    except InputError as error:
-        problem = str(error)
-    raise PlacingError(f"{command[0]} cannot render {title}: {_shortened(problem)}")
+    except subprocess.SubprocessError:
+        raise PlacingError(f"{command[0]} cannot render {title}; run it yourself to see why") from None
+    return [document.tree for document in documents if not is_definition(document)]
 
 
-def _shortened(problem: str) -> str:
-    """Keep the end of a message, which has its cause, and leave out the scratch folder."""
-    problem = re.sub(r"[^\s'\"]*/foresail-edit-\w+/\w+/", "", problem).removeprefix("Error: ").rstrip(". ")
-    return problem if len(problem) <= 200 else f"...{problem[-200:]}"
+def is_definition(document: YamlDocument) -> bool:
+    """Say whether a document is a CustomResourceDefinition. They size nothing, and are slow to parse."""
+    return "\nkind: CustomResourceDefinition" in document.text[:1000]

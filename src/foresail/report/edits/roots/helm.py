@@ -210,6 +210,8 @@ class HelmRoot(ValuesRoot):
 
     def _trace(self, units: Mapping[TreePath, str], key: ObjectKey, field: TreePath) -> TreePath | None:
         """Give each of these values a number of its own, and return the one that arrives in a field."""
+        if len(units) == 1:  # the trial will show whether it does
+            return next(iter(units))
         marks = {
             path: f"{number}{unit}" if unit else number
             for number, (path, unit) in enumerate(units.items(), _FIRST_MARK)

@@ -41,6 +41,7 @@ from foresail.report.edits.roots import (
     Way,
     in_file,
     in_namespace,
+    is_definition,
     key_of,
     run,
     same_namespace,
@@ -256,7 +257,9 @@ class KustomizeRoot(Root):
     def _parts_in(self, file: Path, style: Literal["resource", "merge"]) -> list[_Part]:
         self.inputs.append(file)
         self._needed.add(file)
-        documents = enumerate(self.checkout.read(file).documents)
+        documents = (
+            pair for pair in enumerate(self.checkout.read(file).documents) if not is_definition(pair[1])
+        )
         return [_Part(style, InFile(self.checkout, file, place), (), each.tree) for place, each in documents]
 
     def _render(self, scratch: Scratch) -> Iterable[Any]:
@@ -264,7 +267,12 @@ class KustomizeRoot(Root):
         if options or any(entry.is_dir() for entry in self._entries):
             documents = self._build(scratch, options)
         else:
-            documents = [each.tree for file in self._entries for each in scratch.read(file).documents]
+            documents = [
+                each.tree
+                for file in self._entries
+                for each in scratch.read(file).documents
+                if not is_definition(each)
+            ]
         return in_namespace(documents, self._deployer.namespace) if self._deployer else documents
 
     def _build(self, scratch: Scratch, options: dict[str, Any]) -> list[Any]:

@@ -51,6 +51,9 @@ class UnrenderedRoot(ValuesRoot):
     def may_hold(self, ref: Ref) -> bool:
         return ref in self._members
 
+    def accounts_for(self, key: ObjectKey) -> bool:
+        return bool(self._linked[key][1])
+
     def ways(self, key: ObjectKey, changes: Changes) -> list[Way]:
         values = {}
         for path, value in changes.items():
