@@ -25,6 +25,7 @@ OFFLINE = (
     f"packing {DATA} orders usage cold",
     "packing_generated",
     f"placement {DATA}",
+    "node_types speed",
     "webhook",
     "reading",
     "libraries",

@@ -30,6 +30,7 @@ file's extension. Files appear only when the whole command succeeds.
 | 0 | Done |
 | 1 | Done, but a check failed: `--fail-over-risk`, or something that `pack` could not place |
 | 2 | Bad input. One message gives the cause, the place and the next step |
+| 3 | Done, but `--fail-under-provisioned` found a change that would leave a workload short |
 """
 PRICES = "These stand beside `defaults`, since they are [for the whole cluster](plan-nodes.md#prices).\n"
 SETTINGS = """# Settings

@@ -107,8 +107,10 @@ def test_money_counts_only_what_the_pull_request_holds(foresail):
     )
 
 
-def test_the_last_review_is_in_the_json(review):
-    harmed, cheaper = review("rightsize", "--json").json["last_review"]
+@pytest.mark.parametrize("command", ["rightsize", "plan"])
+def test_the_last_review_is_in_the_tables_and_the_json(review, command):
+    assert re.search("First, take back.*Since the last review", review(command).out, re.DOTALL)
+    harmed, cheaper = review(command, "--json").json["last_review"]
     assert [change["verdict"] for entry in (harmed, cheaper) for change in entry["changes"]] == [
         "take back",
         "fine",

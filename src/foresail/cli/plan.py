@@ -90,8 +90,10 @@ def plan(
             f"--only {only} leaves HPAs' triggers where they are. Leave out --tune-hpas or --only."
         )
     patching = Patching(patch, patch_format, edit)
+    has_window = (patch_format or "").lower() != "helm"  # the usual chart has no key for one
     settings = load_settings(config).override(
-        scale={"tune_hpa": tune_hpas or None}, size={"only": only, "max_cut": max_cut}
+        scale={"tune_hpa": tune_hpas or None, "tune_window": None if has_window else False},
+        size={"only": only, "max_cut": max_cut},
     )
     counts = {}
     usage: dict[Ref, Traces] = {}

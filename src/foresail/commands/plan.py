@@ -163,7 +163,8 @@ def plan(
     if nodes and node_price is not None and not any(FROM_MEAN in pool.prices for pool in nodes.pools):
         why_not.append("--node-price is not used, since every node has a price of its own.")
     titles = titles_of([*plans, *failed])
-    notes = [*sized.notes, *notes_of(opened, known), *settings.unused(map(str, titles)), *why_not]
+    unused = () if opened.selection else settings.unused(map(str, titles))
+    notes = [*sized.notes, *notes_of(opened, known), *unused, *why_not]
     return ClusterPlan(
         opened.title, known.platform, ranked, sizes, nodes, notes, list(failed.values()), titles
     )

@@ -15,6 +15,7 @@ from foresail.model.units import GIB, MONTH, format_duration, format_risk, forma
 from foresail.model.wording import counted
 from foresail.report import charts
 from foresail.report.document import Block, Cell, Chart, Detail, Document, Figure, Figures, Note, Table, Tone
+from foresail.report.last_review import last_review_tables, take_back_tables
 from foresail.report.plan.costs import cost_tables, money
 from foresail.report.plan.data import action, likely, notes, sizes_of
 from foresail.report.plan.node_types import type_blocks
@@ -38,12 +39,14 @@ def document(
 
     blocks = [
         Figures(list(_figures(plan))),
+        *take_back_tables(plan.sizes.values(), plan.titles),
         *node_blocks(plan.nodes),
         *cost_tables(plan.nodes),
         *type_blocks(plan.nodes),
         _replicas_by_hour(plan),
         _actions(plan),
         *tuned_hpa_tables(plan),
+        *last_review_tables(plan.sizes.values(), plan.titles),
     ]
     details = [Detail(plan.titles[planned.ref], partial(workload, planned)) for planned in plan.workloads]
     subtitle = f"{counted(len(plan.workloads), 'workload')} from {plan.source}"

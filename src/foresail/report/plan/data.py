@@ -15,6 +15,7 @@ from foresail.model.pods import Resources
 from foresail.model.resources import RESOURCES
 from foresail.model.wording import some
 from foresail.report.document import Note
+from foresail.report.last_review import LastReviewResult, last_review_models
 from foresail.report.model import ResultModel
 from foresail.report.plan.nodes import node_notes
 from foresail.report.plan.tuned_hpas import TunedHpaResult, hpa_reason, tuned_hpa_model, tuned_hpa_notes
@@ -26,6 +27,8 @@ def action(workload: WorkloadPlan) -> str:
     tune = "tune its HPA" if workload.tuned_hpa and workload.tuned_hpa.today else "use an HPA"
     steps = {resize: workload.advice.changed, tune: workload.tunes, "autoscale": workload.autoscaling}
     doing = " and ".join(step for step, taken in steps.items() if taken)
+    if any(size.taken_back for _, _, size in workload.advice.each()):
+        return "take back the last cut"
     if workload.short:
         return f"{doing or 'look'}: short today"
     return doing or ("wait for more history" if workload.waits and not workload.advice.left_alone else "keep")
@@ -112,6 +115,7 @@ class PlanResult(ResultModel):
     nodes: NodePlanResult | None
     namespaces: list[NamespaceCost]
     workloads: list[WorkloadPlanResult]
+    last_review: list[LastReviewResult]
     skipped: dict[str, str]
     notes: list[str]
 
@@ -123,6 +127,7 @@ def as_model(plan: ClusterPlan) -> PlanResult:
         nodes=NodePlanResult.of(plan.nodes, monthly_saving=plan.nodes.saving) if plan.nodes else None,
         namespaces=list(plan.nodes.namespaces) if plan.nodes else [],
         workloads=[_workload(plan, workload) for workload in plan.workloads],
+        last_review=last_review_models(plan.sizes.values()),
         skipped={plan.titles[skipped.ref]: skipped.cause for skipped in plan.skipped},
         notes=[note.text for note in notes(plan)],
     )
