@@ -48,7 +48,7 @@ def tables(overview: Overview) -> list[Block]:
     ]
     return [
         Table("Requests of all pods, and dollars a month", ("Namespace", *_COLUMNS), namespaces),
-        Table("Requests of one pod, and dollars a month", ("Workload", *_COLUMNS), workloads),
+        Table("Requests of one pod, and dollars a month for all", ("Workload", *_COLUMNS), workloads),
         _prices(overview.statuses),
     ]
 
