@@ -100,6 +100,22 @@ def test_a_base_is_shared_with_overlays_outside_the_folder_too(tmp_path):
     assert "shared, or outside the folder" in failure
 
 
+def test_an_environment_that_another_builds_on_is_shared(tmp_path):
+    files = {
+        "prod/web.yaml": deployment(),
+        "prod/kustomization.yaml": "namespace: bank\nresources: [web.yaml]\n",
+        "prod-eu/kustomization.yaml": "namespace: shop\nresources: [../prod]\n",
+    }
+    assert list(Repository(tmp_path, files).edit(CUT)[0]) == ["prod-eu/kustomization.yaml"]
+
+
+def test_a_patch_of_the_overlays_own_is_extended(tmp_path):
+    own = deployment().partition("spec:")[0] + "spec:\n  replicas: 3\n"
+    files = overlays(shop="patches: [{path: own.yaml, target: {kind: Deployment}}]") | {"shop/own.yaml": own}
+    assert list(Repository(tmp_path, files).edit(CUT)[0]) == ["shop/own.yaml"]
+    assert cpus(rendered("kustomize", "build", tmp_path / "shop")) == [("app", "200m")]
+
+
 def test_a_remote_resource_is_not_fetched(tmp_path):
     files = overlays(shop="  - https://example.invalid/crds.yaml\n")
     assert list(Repository(tmp_path, files).edit(CUT)[0]) == ["shop/kustomization.yaml"]

@@ -55,6 +55,7 @@ def test_a_tuned_hpa_gets_the_keys_that_it_lacked(tmp_path):
         ({"web.yaml": WEB, "hpa.yaml": SCALER}, CUT, "scales on a share of its requests and was not seen"),
         ({"web.yaml": deployment(cpu="2")}, CUT, "Git has 2 for app cpu request, where 500m ran"),
         ({"web.yaml": deployment(cpu="${CPU}")}, resized(WEB, cpu="3"), "Git has ${CPU}"),
+        ({"web.yaml": WEB}, replace(CUT, enough=dict.fromkeys(CUT.sizes, 0.3)), "where 300m ran"),
         ({"web.yaml": WEB}, resized(LIMITED, cpu_limit="2"), "Git no longer has the app cpu limit"),
         ({"web.yaml": deployment(namespace="bank")}, CUT, "no file was found"),
         ({"web.yaml": deployment(containers=["server"])}, CUT, "it has no container app"),
@@ -90,6 +91,17 @@ def test_a_manifest_that_two_namespaces_run_stays(tmp_path):
 def test_the_folder_or_a_setting_says_which_cluster_was_measured(tmp_path, choice):
     added, _ = Repository(tmp_path, {"eu/web.yaml": WEB, "us/web.yaml": WEB}).edit(CUT, **choice)
     assert list(added) == ["us/web.yaml"]
+
+
+def test_a_dump_and_files_of_other_kinds_are_passed_over(tmp_path):
+    others = {
+        "dump.yaml": WEB.replace("namespace: shop", "namespace: shop, uid: abc"),
+        "odd.yaml": "kind: {a: b}\nmetadata: {name: web}\n---\n- 1\n---\n{{ if }}\n",
+        "empty/kustomization.yaml": "",
+        "odd/kustomization.yaml": "resources: 3\npatches: [4, null, {patch: 5}]\n",
+        "odd/chart/Chart.yaml": "- 1\n",
+    }
+    assert list(Repository(tmp_path, {"web.yaml": deployment(), **others}).edit(CUT)[0]) == ["web.yaml"]
 
 
 def test_a_link_out_of_the_folder_is_not_followed(tmp_path):

@@ -41,11 +41,18 @@ def kubernetes_roots(
     folders = [path.parent for path in (*checkout.files, *checkout.links) if path.name in NAMES]
     overlays = [KustomizeRoot(original, checkout.title(folder), [folder]) for folder in folders]
     included = {file for overlay in overlays for file in overlay.inputs[1:]}
+    # An environment that another beside it builds on, as prod-eu may on prod, is deployed itself too.
+    extended = {
+        file
+        for overlay in overlays
+        for file in overlay.inputs[1:]
+        if file.parent.parent == overlay.inputs[0].parent.parent and environments_in(file.parent.name)
+    }
     tops = [
         overlay
         for overlay in overlays
         if overlay.inputs
-        and overlay.inputs[0] not in included
+        and (overlay.inputs[0] not in included or overlay.inputs[0] in extended)
         and at(checkout.read(overlay.inputs[0]).tree, "kind") != "Component"
     ]
     plain = [file for file in loose if file not in included and file.name not in NAMES]
@@ -93,11 +100,8 @@ def _loose_files(checkout: Checkout, charts: Sequence[Path]) -> list[Path]:
     """List the YAML files that are no part of a chart."""
     folders = (chart / name for chart in charts for name in (*_NOT_DEPLOYED, CHART, DEFAULTS))
     parts = {file for folder in folders for file in checkout.below(folder)}
-    return [
-        file
-        for file in checkout.files
-        if file.suffix in SUFFIXES and file not in parts and not checkout.title(file).startswith(".git")
-    ]
+    files = (file for file in checkout.files if file.suffix in SUFFIXES and file not in parts)
+    return [file for file in files if file.suffix != ".json" or '"kind"' in checkout.read(file).text]
 
 
 def _charts_by_name(checkout: Checkout, folders: Iterable[Path], settings: EditSettings) -> dict[str, Path]:

@@ -62,8 +62,12 @@ def size_changes(tree: Any, paths: SizePaths, patch: Patch, running: Container, 
         related = {other: amount for other, amount in wanted.items() if other.resource == key.resource}
         cuts = any(amount and not amount >= (written[other] or math.inf) for other, amount in related.items())
         if cuts or patch.changes_hpa or (key in wanted and math.isnan(written[key] or 0)):
-            measured = quantity(key.resource, key.of(running)) or "none"
-            raise PlacingError(f"Git has {at(tree, *paths[key])} for {key}, where {measured} ran; {AHEAD}")
+            raise _ahead(key, at(tree, *paths[key]), key.of(running))
+    for key, amount in wanted.items():
+        # The manifests that were reviewed may be these very files, and only the history knows what ran.
+        ran, present = patch.enough.get(key), written[key]
+        if ran and present and amount and amount < present and not same_amount(ran, present):
+            raise _ahead(key, at(tree, *paths[key]), ran)
     after = written | wanted
     for key in wanted:
         request, limit = (after[key._replace(side=side)] for side in SIDES)
@@ -72,6 +76,11 @@ def size_changes(tree: Any, paths: SizePaths, patch: Patch, running: Container, 
     if whole and wanted:
         wanted = {key: key.of(running) for key in paths if written[key] is None and key.of(running)} | wanted
     return {paths[key]: _spelt(key.resource, amount, paths[key], tree) for key, amount in wanted.items()}
+
+
+def _ahead(key: ResourceField, written: object, ran: float | None) -> PlacingError:
+    measured = quantity(key.resource, ran) or "none"
+    return PlacingError(f"Git has {written} for {key}, where {measured} ran; {AHEAD}")
 
 
 def _spelt(resource: str, amount: float | None, path: TreePath, tree: Any) -> Any:

@@ -69,6 +69,7 @@ class Matcher:
         found = [each for each in found if not self._is_elsewhere(each.root, each.key.namespace, setting)]
         preferences: list[Callable[[Rendered], int]] = [
             lambda each: bool(self._environment) and words_in(self._environment) <= words_in(each.root.place),
+            lambda each: not at(each.tree, "metadata", "uid"),  # a dump of the cluster deploys nothing
             lambda each: bool(each.key.namespace and ref.namespace),
             lambda each: len(environments_in(setting) & words_in(each.root.place)),
             lambda each: _is_inside(each.root),
@@ -207,3 +208,5 @@ def _likenesses(workload: Workload, setting: str) -> Iterator[Callable[[Rendered
     yield lambda found: _has_sizes(found, workload)
     yield has_images
     yield has_labels
+    if not workload.namespace:  # on Swarm, where no HPA moves the count
+        yield lambda found: at(found.tree, "spec", "replicas") == workload.replicas

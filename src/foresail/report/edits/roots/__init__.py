@@ -201,7 +201,7 @@ def unlisted(tree: Any, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
     if text_at(tree, "kind").endswith("List"):
         for place, item in enumerate(items_at(tree, "items")):
             yield from unlisted(item, (*path, "items", place))
-    elif at(tree, "kind") and at(tree, "metadata", "name"):
+    elif isinstance(at(tree, "kind"), str) and at(tree, "metadata", "name"):
         yield path, tree
 
 

@@ -152,7 +152,7 @@ class KustomizeRoot(Root):
         lineage, tree = lineages[min(key.repeat, len(lineages) - 1)], self.before[key]
         patches = (part for overlay in lineage.overlays for part in overlay.patches)
         parts = [lineage.resource, *(part for part in patches if _applies(part, lineage, tree))]
-        spots = {path: _spot(parts, tree, path, value) for path, value in changes.items()}
+        spots = {path: _spot(parts, lineage.names, tree, path, value) for path, value in changes.items()}
         placed = [spot for spot in spots.values() if spot]
         rest = {path: value for path, value in changes.items() if not spots[path]}
         homes = [overlay for overlay in lineage.overlays if overlay.takes_patches and overlay.holder.own]
@@ -321,7 +321,7 @@ def _applies(part: _Part, lineage: _Lineage, tree: Any) -> bool:
 
 
 def _spot(
-    parts: Sequence[_Part], tree: Any, path: TreePath, value: Any
+    parts: Sequence[_Part], names: Sequence[str], tree: Any, path: TreePath, value: Any
 ) -> tuple[Holder, TreePath, Any] | None:
     """Find where to write a value: in the last part that sets it, or else in a later patch of one's own."""
     later = None
@@ -331,7 +331,7 @@ def _spot(
         if (setting := _setting(part, tree, path)) is not None:
             return (part.holder, (*part.path, *setting), written) if part.holder.own else later
         # A patch that names no object may serve several.
-        named = not part.target or part.target.get("name")
+        named = part.target.get("name") or at(part.tree, "metadata", "name") in names
         if merging and named and part.tree and part.holder.own and not _in_replaced_list(tree, path):
             later = later or (part.holder, (*part.path, *path), written)
     return later
