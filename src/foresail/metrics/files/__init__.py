@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from foresail.files.times import DATE_ORDERS, TimeParser, time_zone
-from foresail.metrics.capacity import EVIDENCE, HEALTH, with_capacity
+from foresail.metrics.capacity import EVIDENCE, with_capacity
 from foresail.metrics.combine import pods_of, workload_of
 from foresail.metrics.files.columns import LABELS, ColumnLayout, Header
 from foresail.metrics.files.exported import Exported, read_exported, rows_in_scope
@@ -136,7 +136,7 @@ class HistoryFile(Source):
             whose = "all pods together" if header.find("pod") or header.find("replicas") else "one pod"
             self._remarks.append(f"{self.title} has no load column, so load is the CPU of {whose}.")
             derived, needed = [*derived, "load", "capacity"], ["cpu"]
-            optional = [*optional, *EVIDENCE, *HEALTH]
+            optional = [*optional, *EVIDENCE]
         needed += [role for role in required if role not in derived]
         layout = header.layout(needed, [*optional, *derived], labels)
         if "pod" in layout.keys and "workload" not in layout.keys:
@@ -191,7 +191,7 @@ class HistoryFile(Source):
         if from_cpu:
             workload = _with_scope(replace(workload, labels={**workload.labels, "load_unit": "cores"}))
         learns = from_cpu and "capacity" in wanted and "capacity" not in workload
-        return with_capacity(workload, self.latency_slo, parts) if learns else workload
+        return with_capacity(workload, self.latency_slo) if learns else workload
 
 
 def _with_scope(workload: History) -> History:

@@ -74,12 +74,13 @@ class Measurements:
                 more[UNREADY] = unready
             yield history.with_columns(**more)
 
-    def whole(self, latency_slo: float | None) -> History:
+    def whole(self, latency_slo: float | None, *, carried: bool) -> History:
         wanted = {*self.wanted, *EVIDENCE} - {*OF_CONTAINERS}
         parts, containers = [], []
-        for pod, container, history in self._parts({*wanted, *HEALTH}):
+        for pod, container, history in self._parts({*wanted, *HEALTH} if carried else wanted):
             parts.append(_with_unready(history, pod.starting(container.times)))
-            containers.append(_with_unready(history, pod.unready(container.times)))
+            if carried:
+                containers.append(_with_unready(history, pod.unready(container.times)))
         if not parts:
             times = self._own_series(LOAD)[:, 0]
             grid = np.arange(times[0], times[-1] + 1, self.window.step)

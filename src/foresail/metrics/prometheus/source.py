@@ -69,6 +69,11 @@ class Prometheus(Source):
     cache: Cache | None = field(default_factory=lambda: Cache(default_folder()))
     container: str | None = None
     """Read only the containers of this name."""
+    carried: bool = False
+    """Take the most that pods carried without trouble as their capacity, where nothing more is known.
+
+    That is safe to scale by. It is no measure of overload, since pods may well carry more.
+    """
 
     def __post_init__(self) -> None:
         if not (self.step >= 1 and 2 * self.step <= self.since <= min(MAX_SINCE, MAX_STEPS * self.step)):
@@ -154,7 +159,11 @@ class Prometheus(Source):
                     continue
                 measured = Measurements(ref, gathering.workloads[ref], filed, window, self.cluster, wanted)
                 try:
-                    built = list(measured.containers()) if pods else [measured.whole(self.latency_slo)]
+                    built = (
+                        list(measured.containers())
+                        if pods
+                        else [measured.whole(self.latency_slo, carried=self.carried)]
+                    )
                 except Exception as error:
                     # One workload's series must not stop the others.
                     failures.append(error)
@@ -191,7 +200,13 @@ class Prometheus(Source):
             return
         asked: dict[str, Any] = {"since": end - start, "until": end, "step": step, "container": container}
         some = replace(
-            self, **asked, selection=Selection(namespaces), workloads=prefixes, cluster_objects=(), cache=None
+            self,
+            **asked,
+            selection=Selection(namespaces),
+            workloads=prefixes,
+            cluster_objects=(),
+            cache=None,
+            carried=True,
         )
         kinds = {str(ref): ref.kind for ref in workloads}
         with some.client, suppress(MissingColumnError):

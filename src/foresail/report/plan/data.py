@@ -186,7 +186,8 @@ def notes(plan: ClusterPlan) -> Iterator[Note]:
     if names := [name for name, autoscaling in scaled.items() if autoscaling.basis == Basis.ASSUMED]:
         yield Note(
             f"{some(names)}: a pod is assumed to carry what its CPU request allows. "
-            "Check that with a load test before the controller takes full control.",
+            "Check that with a load test, and set scale.capacity. "
+            "Until then the controller counts only on what pods have carried, and saves less.",
             "warn",
         )
     if names := [name for name, autoscaling in scaled.items() if not autoscaling.load_is_cpu]:
