@@ -62,6 +62,15 @@ def kustomize(name):
     return files
 
 
+def patched(name):
+    """As above, but each overlay has a patch that sets the sizes, which makes Kustomize slower."""
+    files = kustomize(name)
+    for environment in ENVIRONMENTS:
+        files[f"{name}/{environment}/kustomization.yaml"]["patches"] = [{"path": "sizes.yaml"}]
+        files[f"{name}/{environment}/sizes.yaml"] = objects(name)["deployment.yaml"]
+    return files
+
+
 def helm(name):
     templates = objects("{{ .Release.Name }}", sizes="SIZES", target="TARGET")
     files = {
@@ -110,7 +119,7 @@ def measure(layout, top):
 
 
 if __name__ == "__main__":
-    for layout in (plain, kustomize, helm):
+    for layout in (plain, kustomize, patched, helm):
         if layout.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as folder:
                 measure(layout, Path(folder))

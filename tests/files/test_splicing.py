@@ -59,6 +59,10 @@ def test_a_removed_key_takes_its_emptied_parent_along(before, after):
     assert spliced(before, {("limits", "cpu"): REMOVED}) == after
 
 
+def test_a_null_is_written_since_it_removes_what_an_earlier_file_sets():
+    assert spliced("a: 1\n", {("limits", "cpu"): None}) == "a: 1\nlimits:\n  cpu: null\n"
+
+
 def test_items_are_added_at_the_lists_own_dash():
     before = "patches:\n-   path: a\n    options:\n    - b\nnext: 1\n"
     after = "patches:\n-   path: a\n    options:\n    - b\n- path: c\nnext: 1\n"

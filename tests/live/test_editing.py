@@ -197,6 +197,13 @@ def test_a_release_on_the_charts_defaults_is_not_taken_for_another_environment(t
     assert "shared" in failure
 
 
+def test_a_chart_whose_sizes_come_from_elsewhere_stays(tmp_path):
+    values = {"chart/values.yaml": "server: {resources: {}}\nscaling: {busyTarget: 50}\n"}
+    added, (failure,) = Repository(tmp_path, CHART | values).edit(RETARGETED)
+    assert not added
+    assert "does not set the app cpu request that ran" in failure
+
+
 def test_a_block_that_replaces_a_preset_is_written_whole(tmp_path):
     preset = "(.Values.resources | default .Values.server.resources)"
     template = CHART["chart/templates/web.yaml"].replace(".Values.server.resources", preset)
@@ -214,6 +221,20 @@ def test_a_value_that_two_workloads_share_stays(tmp_path):
     assert "RELEASE-worker" in failure
 
 
+def application(namespace, helm=""):
+    return f"""\
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata: {{name: {namespace}-web}}
+spec:
+  destination: {{namespace: {namespace}}}
+  source:
+    path: chart
+    helm:
+      releaseName: web
+{textwrap.indent(helm, "      ")}"""
+
+
 VALUES = "server:\n  resources:\n    requests:\n      cpu: 500m # inline\n"
 
 
@@ -226,19 +247,30 @@ VALUES = "server:\n  resources:\n    requests:\n      cpu: 500m # inline\n"
     ],
 )
 def test_an_applications_inline_values_are_edited(tmp_path, helm, line):
-    application = f"""\
-apiVersion: argoproj.io/v1alpha1
-kind: Application
-metadata: {{name: web}}
-spec:
-  destination: {{namespace: shop}}
-  source:
-    path: chart
-    helm:
-{textwrap.indent(helm, "      ")}"""
-    added, failures = Repository(tmp_path, CHART | {"app.yaml": application}).edit(RETARGETED)
+    files = {"app.yaml": application("shop", helm), "other.yaml": application("bank")}
+    added, failures = Repository(tmp_path, CHART | files).edit(RETARGETED)
     assert (list(added), failures) == (["app.yaml"], [])
     assert {line, "busyTarget: 100"} <= set(added["app.yaml"])
+
+
+def test_a_chart_that_one_application_deploys_is_edited_itself(tmp_path):
+    added, _ = Repository(tmp_path, CHART | {"app.yaml": application("shop")}).edit(RETARGETED)
+    assert list(added) == ["chart/values.yaml"]
+
+
+def test_a_shared_values_file_is_overruled_inline(tmp_path):
+    files = {f"{name}.yaml": application(name, "valueFiles: [all.yaml]\n") for name in ("shop", "bank")}
+    added, _ = Repository(tmp_path, CHART | files | {"chart/all.yaml": VALUES}).edit(RETARGETED)
+    assert list(added) == ["shop.yaml"]
+
+
+def test_an_umbrella_chart_sizes_its_subchart(tmp_path):
+    dependency = "{name: web, version: 1.0.0, alias: front, repository: 'file://../chart'}"
+    files = {
+        "all/Chart.yaml": f"apiVersion: v2\nname: all\nversion: 1.0.0\ndependencies: [{dependency}]\n",
+        "all/values.yaml": "",
+    }
+    assert Repository(tmp_path, CHART | files).edit(RETARGETED)[0]["all/values.yaml"][0] == "front:"
 
 
 def test_a_release_in_a_shared_base_is_patched_in_the_overlay(tmp_path):

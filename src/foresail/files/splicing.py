@@ -56,7 +56,8 @@ class YamlDocument:
         document = self
         # An anchor comes before its aliases, which may then need no change of their own.
         for path in sorted(changes, key=_Splicer(self.text, newline).aliases_on):
-            if any(differences(put(document.tree, path, changes[path]), document.tree)):
+            nulled = changes[path] is None and not holds(document.tree, path)
+            if nulled or any(differences(put(document.tree, path, changes[path]), document.tree)):
                 text = _Splicer(document.text, newline).spliced(document.tree, path, changes[path])
                 document = type(self)(text)
                 if document.tree is None:

@@ -104,6 +104,20 @@ def test_a_dump_and_files_of_other_kinds_are_passed_over(tmp_path):
     assert list(Repository(tmp_path, {"web.yaml": deployment(), **others}).edit(CUT)[0]) == ["web.yaml"]
 
 
+def test_a_file_that_another_environment_links_to_is_shared(tmp_path):
+    repository = Repository(tmp_path, {"prod/web.yaml": deployment(), "dev/README": ""})
+    (tmp_path / "dev/web.yaml").symlink_to("../prod/web.yaml")
+    added, (failure,) = repository.edit(CUT)
+    assert not added
+    assert "shared" in failure
+
+
+def test_a_manifest_that_is_not_yaml_is_named(tmp_path):
+    repository = Repository(tmp_path, {"web.yaml": WEB.replace("  template", "\ttemplate")})
+    assert not repository.edit(CUT)[0]
+    assert "web.yaml cannot be read as YAML" in repository.notes[0]
+
+
 def test_a_link_out_of_the_folder_is_not_followed(tmp_path):
     Repository(tmp_path / "other", {"web.yaml": WEB})
     repository = Repository(tmp_path / "own", {"api.yaml": deployment("api")})

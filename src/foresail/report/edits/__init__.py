@@ -46,7 +46,7 @@ def edit(
         trial = Trial(roots, edited)
         trial.run([attempt for attempt in attempts if attempt.ways])
     files = {file: (checkout.read(file).text, text.text) for file, text in sorted(trial.texts.items())}
-    notes = [f"Applications and releases may have been missed, since {problem}." for problem in problems]
+    notes = [f"Workloads may have been missed, since {problem}." for problem in problems]
     failures = ["" if attempt.ways else attempt.failure for attempt in attempts]
     return Editing(files, failures, [*notes, *_notes(patches, attempts)])
 

@@ -9,7 +9,7 @@ from foresail.config.editing import EditSettings
 from foresail.files.trees import INSIDE, TreePath, at, items_at, text_at
 from foresail.report.edits.checkout import SUFFIXES, Scratch
 from foresail.report.edits.roots import InObject, ObjectKey, Root, in_file, unlisted
-from foresail.report.edits.roots.helm import CHART, HelmRoot, Release, ValuesLayer, is_complete
+from foresail.report.edits.roots.helm import CHART, DEFAULTS, HelmRoot, Release, ValuesLayer, is_complete
 from foresail.report.edits.roots.kustomize import Deployer, KustomizeRoot, kustomization_in
 from foresail.report.edits.roots.unrendered import Running, UnrenderedRoot
 
@@ -57,9 +57,13 @@ class Deployers:
         if chart and is_complete(self.original, chart):
             return HelmRoot(self.original, title, release, chart, parent)
         # The values of a chart that only wraps others are the release's own.
-        own = self.files(chart, ["values.yaml"]) if chart else []
+        own = self.files(chart, [DEFAULTS]) if chart else []
         return UnrenderedRoot(
-            self.original, title, release._replace(layers=own + layers), self.running, parent
+            self.original,
+            title,
+            release._replace(layers=[*dict.fromkeys(own + layers)]),
+            self.running,
+            parent,
         )
 
     def files(self, folder: Path, names: list[Any]) -> list[ValuesLayer]:
@@ -80,7 +84,8 @@ class Deployers:
         path, chart = text_at(tree, *source, "path"), text_at(tree, *source, "chart")
         folder, helm = self._from_top(path) if path else None, (*source, "helm")
         if chart or at(tree, *helm) or (folder and (folder / CHART).exists()):
-            layers, top = [], self.original.checkout.top
+            # Argo CD reads a chart at a path from Git, so its own values take effect without a new version.
+            layers, top = self.files(folder, [DEFAULTS]) if folder else [], self.original.checkout.top
             for name in map(str, items_at(tree, *helm, "valueFiles")):
                 if name.startswith(("$", "/")):
                     layers += self.files(top, [name.partition("/")[2]])
@@ -90,8 +95,7 @@ class Deployers:
             # Argo CD ignores `values` once there is a `valuesObject`.
             as_text = at(tree, *helm, "values") and not at(tree, *helm, "valuesObject")
             inline = ValuesLayer(holder, (*helm, "values", INSIDE) if as_text else (*helm, "valuesObject"))
-            # Values go inline only where some already are, or where no file of its own can take them.
-            layers.insert(len(layers) if inline.values(self.original) else 0, inline)
+            layers.append(inline)
             layers.append(ValuesLayer(holder, (*helm, "parameters"), parameters=True))
             name = text_at(tree, *helm, "releaseName") or holder.key.name
             found = self.chart(chart or path) or self.chart(Path(path).name)

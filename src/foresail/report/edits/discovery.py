@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from foresail.config.editing import EditSettings
+from foresail.files.splicing import YamlText
 from foresail.files.trees import at, keys_at, text_at
 from foresail.inventory.swarm.compose import is_stack
 from foresail.model.errors import InputError
+from foresail.model.wording import some
 from foresail.report.edits.checkout import SUFFIXES, Checkout, Scratch
 from foresail.report.edits.deployers import GROUPS, Deployers
-from foresail.report.edits.roots import InObject, PlacingError, Root, in_file
+from foresail.report.edits.roots import InObject, PlacingError, Root, in_file, is_definition
 from foresail.report.edits.roots.helm import (
     ANY_RELEASE,
     CHART,
@@ -18,6 +20,7 @@ from foresail.report.edits.roots.helm import (
     ValuesLayer,
     chart_values,
     is_complete,
+    local_dependencies,
 )
 from foresail.report.edits.roots.kustomize import NAMES, KustomizeRoot
 from foresail.report.edits.roots.stack import StackRoot
@@ -33,7 +36,7 @@ _NOT_DEPLOYED = {"templates", "crds", "ci", "tests", "examples", "charts"}
 def kubernetes_roots(
     original: Scratch, settings: EditSettings, running: Running
 ) -> tuple[list[Root], list[str]]:
-    """Return the roots, and why any deployers among them could not be read."""
+    """Return the roots, and why any may have been missed."""
     checkout, problems = original.checkout, list[str]()
     charts = [file.parent for file in checkout.files if file.name == CHART]
     deployers = Deployers(original, settings, running, _charts_by_name(checkout, charts, settings))
@@ -65,6 +68,11 @@ def kubernetes_roots(
     used = {file for root in roots for file in root.inputs}
     roots += _guessed_releases(deployers, charts, [file for file in plain if file not in used], used)
     checkout.uses.update(file for root in roots for file in root.inputs)
+    # Each link to a file that nothing names may be another environment's.
+    linked = (file for real in checkout.links.values() for file in checkout.below(real))
+    checkout.uses.update(file for file in linked if file not in included and file not in deployed)
+    if broken := [checkout.title(file) for file in plain if _is_broken(checkout.read(file))]:
+        problems.append(f"{some(broken)} cannot be read as YAML")
     return roots, list(dict.fromkeys(problems))
 
 
@@ -102,6 +110,11 @@ def _loose_files(checkout: Checkout, charts: Sequence[Path]) -> list[Path]:
     parts = {file for folder in folders for file in checkout.below(folder)}
     files = (file for file in checkout.files if file.suffix in SUFFIXES and file not in parts)
     return [file for file in files if file.suffix != ".json" or '"kind"' in checkout.read(file).text]
+
+
+def _is_broken(text: YamlText) -> bool:
+    manifests = (each for each in text.documents if re.search("^kind", each.text, re.MULTILINE))
+    return any(each.tree is None for each in manifests if not is_definition(each))
 
 
 def _charts_by_name(checkout: Checkout, folders: Iterable[Path], settings: EditSettings) -> dict[str, Path]:
@@ -173,6 +186,7 @@ def _guessed_releases(
         if not tree.keys() & {"kind", "apiVersion"} and file.suffix != ".json":
             for chart in _charts_for(file, set(tree), keys, checkout):
                 by_chart.setdefault(chart, []).append(file)
+    subcharts = {folder for chart in charts for folder in local_dependencies(original, chart).values()}
     for chart, own in by_chart.items():
         common = [file for file in own if _is_common(file, own)]
         stacks = [
@@ -180,7 +194,7 @@ def _guessed_releases(
             for file in own
             if file not in common
         ]
-        if chart and (common or chart / DEFAULTS not in used):
+        if chart and (common or not (chart / DEFAULTS in used or chart in subcharts)):
             stacks.append(common[:1])
         for stack in stacks:
             layers = [ValuesLayer(in_file(checkout, file)) for file in stack]

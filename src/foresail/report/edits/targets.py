@@ -6,7 +6,7 @@ from typing import NamedTuple
 from foresail.config.editing import PROXIES, EditSettings
 from foresail.files.trees import REMOVED, Changes, Named, TreePath, at, items_at, spell_path, text_at
 from foresail.model.cluster import Cluster, Workload
-from foresail.model.pods import Ref
+from foresail.model.pods import Container, Ref
 from foresail.model.wording import some
 from foresail.report.edits import indirect
 from foresail.report.edits.fields import AHEAD, SizePaths, hpa_changes, read_hpa, size_changes, under
@@ -41,12 +41,8 @@ class FieldFinder:
             running = patch.workload.template.container(name)
             assert running
             sizes = size_changes(found.tree, paths, patch, running, whole=whole)
-            defaulted = whole or patch.workload.owner or patch.ref.namespace in self._defaulting
-            for key in (
-                key for key in patch.sizes if key.side == "limits" and key in paths and not defaulted
-            ):
-                if patch.sizes[key] and key.of(running) and at(found.tree, *paths[key]) is None:
-                    raise PlacingError(f"Git no longer has the {key} that ran; {AHEAD}")
+            if not (whole or patch.workload.owner or patch.ref.namespace in self._defaulting):
+                _require_written(found, paths, patch, running)
             if any(value is REMOVED and "annotations" in path for path, value in sizes.items()):
                 raise PlacingError(f"no annotation removes the limit of {name}")
             changes.setdefault(found, {}).update(sizes)
@@ -139,6 +135,19 @@ class FieldFinder:
                     f"Git has {name}, which scales on a share of its requests and was not seen"
                 )
         return {}
+
+
+def _require_written(found: Rendered, paths: SizePaths, patch: Patch, running: Container) -> None:
+    """Refuse to bring back a limit that Git has dropped, or to size a chart whose values are elsewhere."""
+    for key in (key for key in paths if patch.sizes.get(key) and key.of(running)):
+        if (
+            at(found.tree, *paths[key]) is None
+            and at(found.tree, *paths[key._replace(side="limits")]) is None
+        ):
+            if found.root.guessed:
+                raise PlacingError(f"{found.root.title} does not set the {key} that ran; see edit.releases")
+            if key.side == "limits":
+                raise PlacingError(f"Git no longer has the {key} that ran; {AHEAD}")
 
 
 def _shares_watched(scaler: object) -> Iterator[str]:

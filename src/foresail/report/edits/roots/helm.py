@@ -121,12 +121,18 @@ class ValuesRoot(Root):
         trees = [(layer, layer.values(self.original)) for layer in self.layers]
         # The chart's own values may be someone else's, or serve releases that are not in this repository.
         own = [layer for layer in self.release.layers or self.layers if layer.holder.own]
-        last = next((layer for layer in reversed(own) if not layer.parameters), None)
         spots = []
         for path, value in changes.items():
             setting = [layer for layer, tree in trees if holds(tree, path)]
-            if not (layer := setting[-1] if setting and setting[-1] in own else last):
+            stronger = self.layers[self.layers.index(setting[-1]) :] if setting else self.layers
+            usable = [
+                layer for layer in stronger if layer in own and (layer in setting or not layer.parameters)
+            ]
+            # Inline values are begun only where nothing that exists can take the change.
+            begun = [layer for layer, tree in trees if layer in usable and (tree or not layer.path)]
+            if not usable:
                 return []
+            layer = usable[0] if usable[0] in setting else (begun or usable)[-1]
             spots.append(layer.spot(path, None if value is REMOVED and setting != [layer] else value))
         return ways_in(spots)
 
@@ -144,7 +150,7 @@ class HelmRoot(ValuesRoot):
         defaults = [file for folder in charts if (file := self.checkout.find(folder, DEFAULTS))]
         self.inputs = [*{*self.inputs, *defaults}]
         if own := self.checkout.find(chart, DEFAULTS):
-            self.layers.insert(0, ValuesLayer(in_file(self.checkout, own)))
+            self.layers = [*dict.fromkeys([ValuesLayer(in_file(self.checkout, own)), *self.layers])]
 
     def named(self, ref: Ref) -> list[ObjectKey]:
         if not self.guessed:
