@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from live.lab.charts import CHART, CHECKOUT, EVERYTHING, render
+from live.lab.controllers import install
 from live.lab.services import TOOLS
 
 ITS_OWN = {"autoscalers", "autoscalers/status", "autoscalersets/status", "events", "leases"}
@@ -79,12 +80,27 @@ def test_with_namespaces_it_has_no_right_outside_them():
 
 @pytest.mark.parametrize("values", [{}, EVERYTHING, SHARDED], ids=["default", "everything", "sharded"])
 def test_the_api_server_takes_it_and_only_node_readers_are_unrestricted(kubernetes, namespace, values):
+    install(kubernetes)
     kubernetes.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/warn=restricted")
     objects = render(values, namespace)
     restricted = [manifest for manifest in objects if manifest["kind"] != "DaemonSet"]
     for some, options in ((objects, ()), (restricted, ("--warnings-as-errors",))):
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": some})
         kubernetes.kubectl("create", "--dry-run=server", "--validate=strict", *options, "-f-", input=listed)
+
+
+@pytest.mark.parametrize(
+    ("values", "templates"),
+    [
+        ({}, [{}]),
+        (EVERYTHING, [{"sizing": {"mode": "Off"}}]),
+        ({"autoscalerSet": {"enabled": False}}, []),
+        ({"selector": "team=a"}, []),
+        ({"namespaces": ["shop"]}, []),
+    ],
+)
+def test_only_a_release_that_sees_everything_has_a_set_and_that_only_observes(values, templates):
+    assert [found["spec"]["template"] for found in of_kind(render(values), "AutoscalerSet")] == templates
 
 
 @pytest.mark.parametrize(("tenants", "roles"), [(False, 0), (True, 2)])
@@ -118,6 +134,7 @@ def test_it_can_leave_certificates_and_scraping_to_operators():
         ({"sizing": {"enabled": True}}, "need Prometheus"),
         ({"prometheus": {"install": True, "url": "http://mine"}}, "two Prometheuses"),
         ({"prometheus": {"url": "http://me:word@mine"}}, "/prometheus/url"),
+        ({"autoscalerSet": {"enabled": True}, "namespaces": ["shop"]}, "whole cluster"),
         (EVERYTHING | {"write": False}, "Also set write"),
     ],
 )
