@@ -25,6 +25,7 @@ class OperatorField(Section):
     kind: str
     """The kind of the operator's resource."""
     container: str
+    """The container's name in the pods."""
     path: KeyPath
     """The field that holds `requests` and `limits`. `[NAME]` picks the item of a list that has that name."""
     workload: str = ""
@@ -86,7 +87,9 @@ class StatedRelease(Section):
     """A Helm release that no Application or HelmRelease describes. Paths begin at the repository's top."""
 
     name: str
+    """The release's name."""
     namespace: str = ""
+    """Where it is installed. By default, anywhere."""
     chart: str = ""
     """The chart's folder or archive, or a name under `charts`."""
     values: list[str] = Field(default_factory=list)
@@ -100,11 +103,11 @@ class EditSettings(Section):
     """A word or path that marks the files of the measured cluster, such as `prod` or `clusters/eu`."""
     charts: dict[str, str] = Field(default_factory=dict)
     """By chart name, a local folder or archive of a chart that the repository does not hold."""
-    releases: list[StatedRelease] = Field(default_factory=list)
+    releases: tuple[StatedRelease, ...] = ()
     """Helm releases whose chart or values files cannot be told from where they lie."""
     values_paths: dict[str, dict[str, KeyPath]] = Field(default_factory=dict)
     """By workload and then container, the Helm value that holds its `requests` and `limits`."""
-    operators: list[OperatorField] = Field(default_factory=list)
+    operators: tuple[OperatorField, ...] = ()
     """Operators' fields, which come before the built-in ones."""
 
     def fields_for(self, workload: Workload, container: str) -> list[OperatorField]:
