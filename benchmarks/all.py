@@ -27,6 +27,8 @@ OFFLINE = (
     f"placement {DATA}",
     "node_types speed",
     "webhook",
+    "editing",
+    f"tuned_hpas {DATA}",
     "reading",
     "libraries",
     "everything",

@@ -146,7 +146,10 @@ def against_karpenter(seeds):
         default = bills(apps, karpenter.node_pool())[0]
         advised = bills(apps, karpenter.node_pool(advice.types))[0] if advice.types else default
         ratios.append(sum(advised) / sum(default))
-        print(f"seed {seed}: {default} -> {advised}: {ratios[-1]:.3f}, with {advice.types}", flush=True)
+        print(
+            f"seed {seed}: {default} -> {advised}: {ratios[-1]:.3f}, with {advice.types or advice.reason}",
+            flush=True,
+        )
     print(f"mean {fmean(ratios):.3f}, highest {max(ratios):.3f}")
 
 

@@ -91,7 +91,7 @@ def plan(
         )
     patching = Patching(patch, patch_format, edit)
     has_window = (patch_format or "").lower() != "helm"  # the usual chart has no key for one
-    settings = load_settings(config).override(
+    settings = patching.informed(load_settings(config)).override(
         scale={"tune_hpa": tune_hpas or None, "tune_window": None if has_window else False},
         size={"only": only, "max_cut": max_cut},
     )

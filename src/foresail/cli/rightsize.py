@@ -93,7 +93,7 @@ def rightsize(
     if fail_under_provisioned and not cluster:
         raise InputError("--fail-under-provisioned checks manifests. Give them with --cluster.")
     patching = Patching(patch, patch_format, edit)
-    settings = load_settings(config)
+    settings = patching.informed(load_settings(config))
     traces: dict[Ref, Traces] = {}
     with Outputs(source.file, config, *(cluster or ())) as outputs:
         outputs.claim(report)

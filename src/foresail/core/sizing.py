@@ -91,7 +91,9 @@ def settle(studied: Study, *, spread: bool = True) -> Recommendation:
                 key: joint.reach_trigger(need, container, key, hpa)
                 for key, need in needs[container.name].items()
             }
-    elif spread and not (workload.keeps_data or (workload.scaling and workload.scaling.acts)):
+    elif spread and not (
+        workload.keeps_data or workload.owner or (workload.scaling and workload.scaling.acts)
+    ):
         cpu, cap = (
             {name: own[CPU] for name, own in needs.items()},
             Bounds.of(CPU, settings, constraints).maximum,
@@ -99,7 +101,8 @@ def settle(studied: Study, *, spread: bool = True) -> Recommendation:
         cpu, replicas = joint.spread_out(workload, cpu, cap[0], workload.replicas)
         needs = {name: own | {CPU: cpu[name]} for name, own in needs.items()}
     advice = fit(studied, needs, replicas)
-    if why := why_left_alone(workload, asked=studied.goal.asked):
+    sized = replace(workload, owner=None) if studied.goal.indirect else workload
+    if why := why_left_alone(sized, asked=studied.goal.asked):
         return replace(advice.withhold(why) if advice.changed else advice, left_alone=why)
     obstacles: dict[str, str] = {}
     # Again after each refit, since a request that stays may leave room in a quota for another to change.

@@ -48,6 +48,8 @@ class Goal:
     """If the risk is only the default, `auto` shrinks no request into more risk than it has run so far."""
     asked: bool = False
     """Whether the user named the workload or its namespace."""
+    indirect: frozenset[str] = frozenset()
+    """The containers that can be sized in their owner's resource or, if injected, by annotations."""
 
 
 class Signs(NamedTuple):

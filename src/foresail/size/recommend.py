@@ -61,7 +61,7 @@ class Study:
         unproved = (size.need.hold for _, _, size in advice.each() if size.request and not size.old_request)
         if not self.declared and (lack := next(filter(None, unproved), "")):
             return f"its present requests are not known and may be higher, and {lack}"
-        if self.workload.from_pod and self.workload.kind == "StatefulSet":
+        if self.workload.from_pod and self.workload.kind == "StatefulSet" and not self.workload.owner:
             return "series do not show whether an operator owns a StatefulSet; give --kubeconfig or --cluster"
         if not self.containers_named:
             return "its container's name is not known; give --cluster, or a 'container' column"
@@ -100,8 +100,14 @@ def study(
         if usage:
             changes = list(size_changes(named, container.name, constraints.hpa, goal.risk))
             found = allow_for_changes(found, container, changes)
-        if container not in declared.written:
-            found = _only_said(found, "it is not in the manifest, so set this where it is injected")
+        if declared.owner and goal.indirect:
+            if container.name not in goal.indirect:
+                found = _only_said(found, "no field of its owner is known to set this; see edit.operators")
+        elif container not in declared.written:
+            # One annotation replaces all of the injector's defaults, so they must be known.
+            known = {*RESOURCES} <= {*container.requests} and (container.limits or container.name in running)
+            if not (known and container.name in goal.indirect):
+                found = _only_said(found, "it is not in the manifest, so set this where it is injected")
         elif declared.from_pod and container in starters and len(starters) > 1:
             found = _only_said(found, "a patch needs the order of init containers; give --kubeconfig")
         elif "" in usages and not named:

@@ -89,7 +89,8 @@ def _study(settings: Settings, wanted: Wanted, task: Task) -> Studied:
         keys |= {"namespace": task.workload.namespace} if task.workload.namespace else {}
     own = settings.of(name, found)
     asked = settings.asks_for(task.ref, wanted.namespaces)
-    goal = Goal(own.size, own.risk, stated="risk" in own.model_fields_set, asked=asked)
+    indirect = settings.edit.indirect(task.workload) if settings.editing and task.workload else frozenset()
+    goal = Goal(own.size, own.risk, stated="risk" in own.model_fields_set, asked=asked, indirect=indirect)
     result, usages = study(task.histories, goal, task.workload, task.constraints)
     proofs, timelines = {}, []
     for container in result.workload.template.containers:
