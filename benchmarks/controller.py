@@ -106,8 +106,6 @@ def one_set(workloads):
         report("All observing")
         services.eventually(lambda: all_have("Ready", "Measured", "Warm"), 1200, every=10)
         report("All with their history read")
-        time.sleep(120)
-        report("Two steps later,")
 
 
 def fleet(workloads, queries, cold):

@@ -92,7 +92,7 @@ def test_the_api_server_takes_it_and_only_node_readers_are_unrestricted(kubernet
 @pytest.mark.parametrize(
     ("values", "templates"),
     [
-        ({}, [{}]),
+        ({}, [None]),
         (EVERYTHING, [{"sizing": {"mode": "Off"}}]),
         ({"autoscalerSet": {"enabled": False}}, []),
         ({"selector": "team=a"}, []),
@@ -100,7 +100,7 @@ def test_the_api_server_takes_it_and_only_node_readers_are_unrestricted(kubernet
     ],
 )
 def test_only_a_release_that_sees_everything_has_a_set_and_that_only_observes(values, templates):
-    assert [found["spec"]["template"] for found in of_kind(render(values), "AutoscalerSet")] == templates
+    assert [found["spec"].get("template") for found in of_kind(render(values), "AutoscalerSet")] == templates
 
 
 @pytest.mark.parametrize(("tenants", "roles"), [(False, 0), (True, 2)])

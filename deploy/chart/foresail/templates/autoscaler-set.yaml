@@ -1,8 +1,14 @@
 {{- with include "foresail.setName" $ }}
-{{- $spec := omit ($.Values.autoscalerSet | default dict) "enabled" | deepCopy }}
+{{- /* A server-side apply that empties an object makes it null, which is refused. So none is empty. */}}
+{{- $spec := dict }}
+{{- range $key, $value := omit ($.Values.autoscalerSet | default dict) "enabled" }}
+{{- if $value }}{{ $_ := set $spec $key (deepCopy $value) }}{{ end }}
+{{- end }}
+{{- $spec = merge $spec (dict "promotion" (dict "batch" 5)) }}
 {{- /* It states no stage, so one that is raised with kubectl outlasts an upgrade. */}}
-{{- $template := $.Values.sizing.enabled | ternary (dict "sizing" (dict "mode" "Off")) dict }}
-{{- $_ := set $spec "template" (merge ($spec.template | default dict) $template) }}
+{{- if $.Values.sizing.enabled }}
+{{- $spec = merge $spec (dict "template" (dict "sizing" (dict "mode" "Off"))) }}
+{{- end }}
 apiVersion: foresail.dev/v1alpha1
 kind: AutoscalerSet
 metadata:
