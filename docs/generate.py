@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from foresail.cli.app import build
 from foresail.cli.schema import schema
+from foresail.config.editing import EditSettings
 from foresail.config.settings import WorkloadSettings
 from foresail.model.units import DAY, HOUR, MINUTE, format_bytes, parse_duration, parse_share
 from foresail.nodes.prices import PriceSettings
@@ -145,6 +146,7 @@ def settings():
         own = [(key.replace(f"{section}.", "", 1), *rest) for key, *rest in rows if f"`{section}." in key]
         page += [f"## {section}\n", table(header, own)]
     page += ["## prices\n", PRICES, table(header, list(setting_rows(PriceSettings)))]
+    page += ["## edit\n", table(header, list(setting_rows(EditSettings)))]
     return "\n".join(page)
 
 

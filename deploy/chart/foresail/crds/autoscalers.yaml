@@ -40,9 +40,27 @@ spec:
     - name: Sizes
       type: string
       jsonPath: .status.conditions[?(@.type=="Sized")].reason
+    - name: Promotable
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Promotable")].status
+    - name: Saving
+      type: number
+      jsonPath: .status.monthlySaving
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Declared
+      type: string
+      jsonPath: .status.sizing.summary.declared
+      priority: 1
+    - name: Recommended
+      type: string
+      jsonPath: .status.sizing.summary.recommended
+      priority: 1
+    - name: Applied
+      type: string
+      jsonPath: .status.sizing.summary.applied
+      priority: 1
     - name: Why
       type: string
       jsonPath: .status.reason
@@ -65,7 +83,8 @@ spec:
             type: object
             properties:
               target:
-                description: Anything in this namespace that has a scale subresource.
+                description: Anything in this namespace that has a scale subresource, or a DaemonSet, Job or CronJob
+                  to size.
                 type: object
                 required:
                 - name
@@ -302,6 +321,10 @@ spec:
                   tune_hpa:
                     description: Whether `plan` may write a tuned target, minimum and window to the HPA, which moves
                       its trigger.
+                    type: boolean
+                  tune_window:
+                    description: Whether tuning may lengthen the HPA's scale-down window. Not every chart has a
+                      key for it.
                     type: boolean
                   hpa:
                     description: The HPA that a replay compares with.
@@ -619,12 +642,12 @@ spec:
                     ? 1 : 0) + (has(dyn(self).max) ? 1 : 0) + (has(dyn(self).shrink_window) ? 1 : 0) + (has(dyn(self).recovery)
                     ? 1 : 0) + (has(dyn(self).fallback_after) ? 1 : 0) + (has(dyn(self).max_growth) ? 1 : 0) + (has(dyn(self).max_shrink)
                     ? 1 : 0) + (has(dyn(self).price) ? 1 : 0) + (has(dyn(self).replicas) ? 1 : 0) + (has(dyn(self).tune_hpa)
-                    ? 1 : 0) + (has(dyn(self).hpa) ? 1 : 0) + (has(dyn(self).threshold) ? 1 : 0) + (has(dyn(self).dsp)
-                    ? 1 : 0) + (has(dyn(self).queue) ? 1 : 0) + (has(dyn(self).pid) ? 1 : 0) + (has(dyn(self).options)
-                    ? 1 : 0)'
+                    ? 1 : 0) + (has(dyn(self).tune_window) ? 1 : 0) + (has(dyn(self).hpa) ? 1 : 0) + (has(dyn(self).threshold)
+                    ? 1 : 0) + (has(dyn(self).dsp) ? 1 : 0) + (has(dyn(self).queue) ? 1 : 0) + (has(dyn(self).pid)
+                    ? 1 : 0) + (has(dyn(self).options) ? 1 : 0)'
                   message: unknown field. Use only policy, capacity, slo, service_time, variation, workers, saturation,
                     timeout, calls, startup, min, max, shrink_window, recovery, fallback_after, max_growth, max_shrink,
-                    price, replicas, tune_hpa, hpa, threshold, dsp, queue, pid, options
+                    price, replicas, tune_hpa, tune_window, hpa, threshold, dsp, queue, pid, options
                 x-kubernetes-preserve-unknown-fields: true
               size:
                 description: How a workload's containers are sized.
@@ -652,6 +675,17 @@ spec:
                   min_change:
                     description: A smaller saving is not worth a rollout.
                     x-kubernetes-preserve-unknown-fields: true
+                  max_cut:
+                    description: The largest share of a request or a limit that one review may take away.
+                    x-kubernetes-preserve-unknown-fields: true
+                  only:
+                    description: Change one resource alone, or all sizes. A plan then leaves replicas and instance
+                      types alone.
+                    type: string
+                    enum:
+                    - cpu
+                    - memory
+                    - sizes
                   warm_up:
                     description: How long a new pod takes to start. Its CPU meanwhile counts for the limit, and
                       not for the request.
@@ -741,14 +775,14 @@ spec:
                 x-kubernetes-validations:
                 - rule: 'dyn(self).size() == (has(dyn(self).policy) ? 1 : 0) + (has(dyn(self).review) ? 1 : 0) +
                     (has(dyn(self).min_history) ? 1 : 0) + (has(dyn(self).min_runs) ? 1 : 0) + (has(dyn(self).min_change)
-                    ? 1 : 0) + (has(dyn(self).warm_up) ? 1 : 0) + (has(dyn(self).min_cpu) ? 1 : 0) + (has(dyn(self).max_cpu)
-                    ? 1 : 0) + (has(dyn(self).min_memory) ? 1 : 0) + (has(dyn(self).max_memory) ? 1 : 0) + (has(dyn(self).cpu_limits)
-                    ? 1 : 0) + (has(dyn(self).lower_memory_limit) ? 1 : 0) + (has(dyn(self).in_place) ? 1 : 0) +
-                    (has(dyn(self).cpu_changes) ? 1 : 0) + (has(dyn(self).memory_changes) ? 1 : 0) + (has(dyn(self).sigma)
-                    ? 1 : 0) + (has(dyn(self).percentile) ? 1 : 0)'
-                  message: unknown field. Use only policy, review, min_history, min_runs, min_change, warm_up, min_cpu,
-                    max_cpu, min_memory, max_memory, cpu_limits, lower_memory_limit, in_place, cpu_changes, memory_changes,
-                    sigma, percentile
+                    ? 1 : 0) + (has(dyn(self).max_cut) ? 1 : 0) + (has(dyn(self).only) ? 1 : 0) + (has(dyn(self).warm_up)
+                    ? 1 : 0) + (has(dyn(self).min_cpu) ? 1 : 0) + (has(dyn(self).max_cpu) ? 1 : 0) + (has(dyn(self).min_memory)
+                    ? 1 : 0) + (has(dyn(self).max_memory) ? 1 : 0) + (has(dyn(self).cpu_limits) ? 1 : 0) + (has(dyn(self).lower_memory_limit)
+                    ? 1 : 0) + (has(dyn(self).in_place) ? 1 : 0) + (has(dyn(self).cpu_changes) ? 1 : 0) + (has(dyn(self).memory_changes)
+                    ? 1 : 0) + (has(dyn(self).sigma) ? 1 : 0) + (has(dyn(self).percentile) ? 1 : 0)'
+                  message: unknown field. Use only policy, review, min_history, min_runs, min_change, max_cut, only,
+                    warm_up, min_cpu, max_cpu, min_memory, max_memory, cpu_limits, lower_memory_limit, in_place,
+                    cpu_changes, memory_changes, sigma, percentile
               forecast:
                 description: How a workload's load is forecast.
                 type: object
