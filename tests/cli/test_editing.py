@@ -5,7 +5,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 import yaml
+from builders import histories
 from builders.sizing import container, hpa, on_cpu, thing, usage, workload
+from builders.tuned_hpas import cold, manifests
 
 from foresail.model.units import GIB
 from foresail.report.outputs import timed_rows
@@ -67,3 +69,25 @@ def test_an_operators_field_is_cut_only_on_evidence(foresail, command, days, cut
     assert not foresail(command, "usage.parquet", "--cluster", "cluster.yaml", "--edit", "git").code
     requests = yaml.safe_load(Path("git/main.yaml").read_text())["spec"]["resources"]["requests"]
     assert (requests != SIZES) == cut
+
+
+def test_a_tuned_hpa_is_written_whole_or_the_summary_lists_it(foresail):
+    histories.save(Path("usage.parquet"), cold())
+    write("cluster.yaml", *manifests())
+    options = ("--cluster", "cluster.yaml", "--tune-hpas", "--capacity", "0.9", "--risk", "1%")
+
+    def review(*objects):
+        write("git/web.yaml", *objects)
+        assert not foresail("plan", "usage.parquet", *options, "--edit", "git", "--summary", "pr.md").code
+        return list(yaml.safe_load_all(Path("git/web.yaml").read_text())), Path("pr.md").read_text()
+
+    (web, scaler), summary = review(*manifests())
+    assert f"30% → {scaler['spec']['metrics'][0]['resource']['target']['averageUtilization']}%;" in summary
+    assert f"HPA minimum: 1 → {scaler['spec']['minReplicas']};" in summary
+    assert f"→ {scaler['spec']['behavior']['scaleDown']['stabilizationWindowSeconds']}s; tuned" in summary
+    assert review(web, scaler)[0] == [web, scaler]
+    slower = manifests(behavior={"scaleUp": {"stabilizationWindowSeconds": 600}})
+    objects, summary = review(*slower)
+    assert objects == slower
+    assert "in Git is not the one that ran" in summary
+    assert "; tuned" not in summary

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import textwrap
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -52,7 +53,8 @@ def test_a_shared_base_gets_a_patch_in_the_overlay_which_the_next_review_edits(t
     shop = rendered("kustomize", "build", tmp_path / "shop")
     assert cpus(shop) == [("log", "500m"), ("app", "250m")]
     assert shop["HorizontalPodAutoscaler"]["metrics"][0]["resource"]["target"]["averageUtilization"] == 67
-    second = resized(deployment("eu-web", "shop", "250m"), hpa("eu-web", "shop", 67), cpu="200m", target=0.7)
+    running = "250m".join(deployment("eu-web", "shop", **pod).rsplit("500m", 1))
+    second = resized(running, hpa("eu-web", "shop", 67), cpu="200m", target=0.7)
     assert repository.edit(second) == ({"shop/kustomization.yaml": ["cpu: 200m", "value: 70"]}, [])
 
 
@@ -219,6 +221,39 @@ def test_a_value_that_two_workloads_share_stays(tmp_path):
     added, (failure,) = Repository(tmp_path, CHART | {"chart/templates/worker.yaml": twin}).edit(RETARGETED)
     assert not added
     assert "RELEASE-worker" in failure
+
+
+def test_a_size_that_has_a_value_of_its_own_is_found(tmp_path):
+    template = deployment(cpu="'{{ .Values.cpu }}'")
+    files = {"chart/values.yaml": "cpu: 500m\n", "chart/templates/web.yaml": template}
+    assert Repository(tmp_path, CHART | files).edit(CUT) == ({"chart/values.yaml": ["cpu: 200m"]}, [])
+
+
+TUNED = replace(RETARGETED, hpa_window=900, tuned=True)
+
+
+@pytest.mark.parametrize(
+    "behavior",
+    [
+        "{{ toJson .Values.hpa.behavior }}",
+        "{scaleDown: {stabilizationWindowSeconds: {{ .Values.hpa.window }} }}",
+    ],
+)
+def test_a_tuned_window_is_found_in_a_block_that_the_values_lack_or_alone(tmp_path, behavior):
+    files = {
+        "chart/values.yaml": textwrap.dedent(CHART["chart/values.yaml"])
+        + "hpa: {maxReplicas: 9, window: 300}",
+        "chart/templates/web.yaml": CHART["chart/templates/web.yaml"] + f"  behavior: {behavior}\n",
+    }
+    assert not Repository(tmp_path, CHART | files).edit(TUNED)[1]
+    scaler = rendered("helm", "template", "web", tmp_path / "chart")["HorizontalPodAutoscaler"]
+    assert scaler["behavior"] == {"scaleDown": {"stabilizationWindowSeconds": 900}}
+
+
+def test_a_chart_without_a_window_takes_none_of_the_tuned_values(tmp_path):
+    repository = Repository(tmp_path, CHART)
+    assert not repository.edit(TUNED)[0]
+    assert "scale.tune_window" in repository.notes[0]
 
 
 def application(namespace, helm=""):

@@ -66,14 +66,15 @@ class Outputs:
 
     def _move(self) -> None:
         try:
-            for target, staged in self._staged.items():
-                if staged.exists():
+            # The user's files go first, so that no summary is left of edits that were taken back.
+            for target in sorted(self._staged, key=lambda target: target not in self._rewritten):
+                if (staged := self._staged[target]).exists():
                     with writing(target):
                         staged.replace(target)
             for path in self._removed:
                 with writing(path):
                     path.unlink(missing_ok=True)
-        except InputError:
+        except (InputError, KeyboardInterrupt):
             # A size must not stay changed without its HPA's target.
             for target, earlier in self._rewritten.items():
                 if not self._staged[target].exists():

@@ -19,6 +19,12 @@ WEB, SCALER = deployment(namespace="shop"), hpa(namespace="shop")
 LIMITED = WEB + "            limits: {cpu: 1}\n"
 CUT = resized(WEB, cpu="200m")
 RETARGETED = resized(WEB, SCALER, cpu="250m", target=1.0)
+PAIR = deployment(namespace="shop", containers=["app", "log"])
+SLOW = SCALER + "  behavior: {scaleDown: {stabilizationWindowSeconds: 1800}}\n"
+
+
+def tuned(*running):
+    return replace(resized(*running, target=0.7), tuned=True)
 
 
 def test_a_size_and_its_hpas_target_change_together_and_once(tmp_path):
@@ -41,8 +47,10 @@ def test_an_hpa_is_edited_in_the_files_own_version(tmp_path):
 
 
 def test_a_tuned_hpa_gets_the_keys_that_it_lacked(tmp_path):
-    tuned = replace(resized(WEB, SCALER, target=0.7), hpa_min=3, hpa_window=60, tuned=True)
-    Repository(tmp_path, {"web.yaml": WEB, "hpa.yaml": SCALER}).edit(tuned)
+    patch = replace(tuned(WEB, SCALER), hpa_min=3, hpa_window=60)
+    repository = Repository(tmp_path, {"web.yaml": WEB, "hpa.yaml": SCALER})
+    repository.edit(patch)
+    assert repository.edit(patch) == ({}, [])
     spec = yaml.safe_load((tmp_path / "hpa.yaml").read_text())["spec"]
     assert (spec["minReplicas"], spec["behavior"]) == (3, {"scaleDown": {"stabilizationWindowSeconds": 60}})
 
@@ -53,6 +61,20 @@ def test_a_tuned_hpa_gets_the_keys_that_it_lacked(tmp_path):
         ({"web.yaml": WEB}, RETARGETED, "HPA web must change with it"),
         ({"web.yaml": WEB, "hpa.yaml": hpa(target=70)}, RETARGETED, "HPA web in Git is not the one that ran"),
         ({"web.yaml": WEB, "hpa.yaml": SCALER}, CUT, "scales on a share of its requests and was not seen"),
+        ({"apps/web.yaml": WEB, "hpas/web.yaml": SCALER}, CUT, "was not seen"),
+        ({"web.yaml": deployment(cpu="2"), "hpa.yaml": SCALER}, tuned(WEB, SCALER), "Git has 2 for app cpu"),
+        ({"web.yaml": PAIR, "hpa.yaml": SCALER}, RETARGETED, "the container log, which did not run"),
+        (
+            {"web.yaml": "2".join(PAIR.rsplit("500m", 1)), "hpa.yaml": SCALER},
+            resized(PAIR, SCALER, cpu="250m", target=0.67),
+            "Git has 2 for log cpu request",
+        ),
+        ({"web.yaml": WEB, "hpa.yaml": SCALER}, tuned(WEB, SLOW), "not the one that ran"),
+        (
+            {"web.yaml": WEB, "hpa.yaml": SLOW.replace("scaleDown", "scaleUp")},
+            tuned(WEB, SCALER),
+            "not the one that ran",
+        ),
         ({"web.yaml": deployment(cpu="2")}, CUT, "Git has 2 for app cpu request, where 500m ran"),
         ({"web.yaml": deployment(cpu="${CPU}")}, resized(WEB, cpu="3"), "Git has ${CPU}"),
         ({"web.yaml": WEB}, replace(CUT, enough=dict.fromkeys(CUT.sizes, 0.3)), "where 300m ran"),
@@ -67,6 +89,38 @@ def test_a_doubtful_change_is_listed_and_nothing_is_written(tmp_path, files, pat
     added, (failure,) = Repository(tmp_path, files).edit(patch)
     assert not added
     assert why in failure
+
+
+def test_the_api_servers_defaults_are_no_change_of_behavior(tmp_path):
+    doubling = "{type: Percent, value: 100, periodSeconds: 15}"
+    live = SCALER + (
+        "  behavior:\n"
+        f"    scaleDown: {{stabilizationWindowSeconds: 1800, selectPolicy: Max, policies: [{doubling}]}}\n"
+        "    scaleUp:\n"
+        "      stabilizationWindowSeconds: 0\n"
+        f"      policies: [{{type: Pods, value: 4, periodSeconds: 15}}, {doubling}]\n"
+    )
+    added, _ = Repository(tmp_path, {"web.yaml": WEB, "hpa.yaml": SLOW}).edit(tuned(WEB, live))
+    assert list(added) == ["hpa.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("scalers", "edited"),
+    [
+        (["eu/hpa.yaml"], []),
+        (["universal/hpa.yaml"], []),
+        (["eu/hpa.yaml", "us/hpa.yaml"], ["us/hpa.yaml", "us/web.yaml"]),
+        (["hpas/eu.yaml", "hpas/us.yaml"], ["hpas/us.yaml", "us/web.yaml"]),
+    ],
+)
+def test_an_hpa_that_may_be_another_clusters_stays(tmp_path, scalers, edited):
+    files = {"eu/web.yaml": WEB, "us/web.yaml": WEB} | dict.fromkeys(scalers, SCALER)
+    assert list(Repository(tmp_path, files).edit(RETARGETED, environment="us")[0]) == edited
+
+
+def test_another_clusters_hpa_holds_up_no_cut(tmp_path):
+    files = {"eu/web.yaml": WEB, "eu/hpa.yaml": SCALER, "us/web.yaml": WEB}
+    assert list(Repository(tmp_path, files).edit(CUT, environment="us")[0]) == ["us/web.yaml"]
 
 
 def test_an_hpa_that_is_ahead_on_cpu_does_not_hold_up_memory(tmp_path):
@@ -293,16 +347,22 @@ def test_line_endings_marks_and_modes_stay_and_the_rest_is_listed(tmp_path, caps
     )
 
 
-def test_all_files_change_or_none_do(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [(PermissionError(13, "Permission denied"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_all_files_change_or_none_do(tmp_path, monkeypatch, failure, raised):
     Repository(tmp_path, files := {"hpa.yaml": SCALER, "web.yaml": WEB})
     move = Path.replace
 
     def failing(staged, target):
         if target.name == "web.yaml":
-            raise PermissionError(13, "Permission denied")
+            raise failure
         return move(staged, target)
 
     monkeypatch.setattr(Path, "replace", failing)
-    with pytest.raises(InputError, match="cannot be written"):
-        write(tmp_path, RETARGETED)
+    outputs = Outputs()
+    outputs.text(tmp_path / "summary.md", ["The edits."])
+    with pytest.raises(raised), outputs:
+        Patching(None, None, tmp_path).write(outputs, [RETARGETED], "kubernetes")
     assert {file.name: file.read_text() for file in tmp_path.iterdir() if file.name != ".git"} == files

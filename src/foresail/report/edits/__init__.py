@@ -16,6 +16,7 @@ from foresail.report.edits.roots import PlacingError, together
 from foresail.report.edits.roots.unrendered import Running
 from foresail.report.edits.targets import FieldFinder
 from foresail.report.edits.trial import Attempt, Trial
+from foresail.report.patches.hpa_fields import WINDOW
 from foresail.report.patches.patch import Patch
 
 
@@ -76,12 +77,19 @@ def _attempt(patch: Patch, finder: FieldFinder) -> Attempt:
 
 
 def _notes(patches: Sequence[Patch], attempts: Sequence[Attempt]) -> Iterator[str]:
-    done, inferred = [], []
+    done, inferred, windowless = [], [], []
     for patch, attempt in zip(patches, attempts, strict=True):
         if patch.changes and not (attempt.changes or attempt.failure):
             done.append(patch.workload.id)
         if attempt.ways and not all(found.root.verified for found in attempt.changes):
             inferred.append(patch.workload.id)
+        if patch.hpa_window and not attempt.ways and str(WINDOW[-1]) in attempt.failure:
+            windowless.append(patch.workload.id)
+    if windowless:
+        yield (
+            f"The scale-down window of {some(windowless)} could not be written. "
+            "With scale.tune_window: false, an HPA is tuned for the window that it has."
+        )
     if done:
         yield f"The files already had the values for {some(done)}."
     if inferred:

@@ -6,19 +6,29 @@ from dataclasses import replace
 from typing import Any
 
 from foresail.files.fields import Field
-from foresail.files.trees import REMOVED, Changes, TreePath, at, put, spell_path
+from foresail.files.trees import REMOVED, Changes, TreePath, at, keys_at, put, spell_path
 from foresail.inventory.kubernetes.autoscalers import hpa_from
 from foresail.model.errors import InputError
 from foresail.model.pods import CPU, MEMORY, Container
 from foresail.model.policies import Hpa
 from foresail.model.units import parse_quantity
 from foresail.report.edits.roots import PlacingError
-from foresail.report.patches.hpa_fields import hpa_fields, window_of
+from foresail.report.patches.hpa_fields import WINDOW, hpa_fields
 from foresail.report.patches.patch import SIDES, Patch, ResourceField, quantity
 
 SizePaths = Mapping[ResourceField, TreePath]
 """Where an object holds each number of a container."""
 AHEAD = "review again once that is deployed"
+_DOUBLING = {"type": "Percent", "value": 100, "periodSeconds": 15}
+_DEFAULT_BEHAVIOR: Mapping[str, dict[str, Any]] = {
+    "scaleUp": {
+        "stabilizationWindowSeconds": 0,
+        "selectPolicy": "Max",
+        "policies": [{"type": "Pods", "value": 4, "periodSeconds": 15}, _DOUBLING],
+    },
+    "scaleDown": {"stabilizationWindowSeconds": 300, "selectPolicy": "Max", "policies": [_DOUBLING]},
+}
+"""A live HPA may show these where its manifest says nothing."""
 
 
 def amount_of(text: Any) -> float | None:
@@ -112,7 +122,9 @@ def hpa_changes(tree: Any, patch: Patch) -> Changes:
     )
     if patch.tuned:
         known &= written.min in (measured.min, patch.hpa_min) and written.max == measured.max
-        known &= window_of(tree) in (None, window_of(measured.document), patch.hpa_window)
+        # The values were proved under the behavior that ran, apart from a window that is among them.
+        proved = put(measured.document, WINDOW, patch.hpa_window) if patch.hpa_window else measured.document
+        known &= _behavior(tree) in (_behavior(measured.document), _behavior(proved))
     if not known or len(targets) < len(patch.hpa_targets):
         raise PlacingError(f"HPA {measured.name} in Git is not the one that ran; {AHEAD}")
     changes: dict[TreePath, Any] = {}
@@ -125,6 +137,16 @@ def hpa_changes(tree: Any, patch: Patch) -> Changes:
         elif str(at(tree, *path)) != str(value):
             changes[path] = value
     return changes
+
+
+def _behavior(hpa: Any) -> dict[str, Any]:
+    """Return an HPA's rules as the API server keeps them, which respells a tolerance too."""
+    behavior = {}
+    for direction, defaults in _DEFAULT_BEHAVIOR.items():
+        stated = keys_at(hpa, "spec", "behavior", direction)
+        rules = defaults | {key: rule for key, rule in stated.items() if rule is not None}
+        behavior[direction] = rules | {"tolerance": round(amount_of(rules.get("tolerance")) or 0, 6)}
+    return behavior
 
 
 def read_hpa(tree: Any) -> Hpa:

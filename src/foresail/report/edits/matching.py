@@ -1,9 +1,10 @@
 """Which object in the repository is the one that runs."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from foresail.files.trees import at, keys_at, text_at
@@ -69,7 +70,7 @@ class Matcher:
         found = [each for each in found if not self._is_elsewhere(each.root, each.key.namespace, setting)]
         preferences: list[Callable[[Rendered], int]] = [
             lambda each: bool(self._environment) and words_in(self._environment) <= words_in(each.root.place),
-            lambda each: not at(each.tree, "metadata", "uid"),  # a dump of the cluster deploys nothing
+            lambda each: not _is_dump(each),
             lambda each: bool(each.key.namespace and ref.namespace),
             lambda each: len(environments_in(setting) & words_in(each.root.place)),
             lambda each: _is_inside(each.root),
@@ -108,30 +109,52 @@ class Matcher:
         found = [each for each in found if not each.root.named(Ref(*workload.key[:3]))]
         own = workload.root.place
         found = [each for each in found if environments_in(each.root.place) <= environments_in(own)]
-        found = _best(found, lambda each: len(os.path.commonprefix([own, each.root.place])))  # noqa: RUF071
+        found = [each for each in found if _is_dump(workload) or not _is_dump(each)]
+        found = _best(found, lambda each: _nearness(each, workload))
         return found[0] if len(found) == 1 else None
 
-    def scalers_of(self, workload: Rendered) -> Iterator[Any]:
-        """Yield the HPAs and ScaledObjects that Git has for a workload, in its root or its folder."""
-        root, key = workload
-        near = [root]
-        if isinstance(root, KustomizeRoot) and not _is_overlay(workload):
-            near += self._plain_scalers.get(root.inputs[0].parent, ())
-        for other_key, tree in (pair for each in near for pair in each.before.items()):
-            target = keys_at(tree, "spec", "scaleTargetRef")
-            scales = (target.get("kind", "Deployment"), target.get("name")) == (key.kind, key.name)
-            if scales and other_key.kind in _SCALERS and same_namespace(other_key.namespace, key.namespace):
-                yield tree
+    def also_served(self, scaler: Rendered, own: Rendered, ref: Ref, workload: Workload) -> list[Rendered]:
+        """List the other copies of a workload that lie at least as near to an autoscaler as its own."""
+        if scaler.root is own.root:
+            return []
+        return [
+            copy
+            for copy in self.candidates(ref._replace(namespace=scaler.key.namespace), workload)
+            if copy.root is not own.root
+            and (_is_dump(own) or not _is_dump(copy))
+            and not copy.root.named(Ref(*scaler.key[:3]))
+            and _nearness(scaler, copy) >= _nearness(scaler, own)
+        ]
+
+    def scalers_of(self, own: Rendered, ref: Ref, workload: Workload) -> Iterator[Any]:
+        """Yield the HPAs and ScaledObjects that Git has for a workload, in its root or in a plain file."""
+        apart = [] if _is_overlay(own) else self._plain_scalers.get((ref.kind, ref.name), [])
+        for scaler in _scalers_in(own.root):
+            if _target_of(scaler) == (own.key.kind, own.key.name) and same_namespace(
+                scaler.key.namespace, own.key.namespace
+            ):
+                yield scaler.tree
+        for scaler in apart:
+            if (
+                same_namespace(scaler.key.namespace, ref.namespace)
+                and not self._is_elsewhere(scaler.root, scaler.key.namespace, _setting_of(workload, ref))
+                and all(
+                    _nearness(scaler, copy) == _nearness(scaler, own)
+                    for copy in self.also_served(scaler, own, ref, workload)
+                )
+            ):
+                yield scaler.tree
 
     @cached_property
-    def _plain_scalers(self) -> dict[Path, list[Root]]:
-        by_folder: dict[Path, list[Root]] = {}
-        for root in {
-            root for (kind, _), roots in self._by_name.items() if kind in _SCALERS for root in roots
-        }:
-            if len(root.inputs) == 1:
-                by_folder.setdefault(root.inputs[0].parent, []).append(root)
-        return by_folder
+    def _plain_scalers(self) -> dict[tuple[str, str], list[Rendered]]:
+        """The autoscalers in plain files, by the kind and name of what they scale."""
+        roots = {root for (kind, _), roots in self._by_name.items() if kind in _SCALERS for root in roots}
+        by_target: dict[tuple[str, str], list[Rendered]] = {}
+        for root in (root for root in roots if len(root.inputs) == 1):
+            with suppress(PlacingError):  # what does not render deploys nothing, and must not stop the rest
+                for scaler in _scalers_in(root):
+                    by_target.setdefault(_target_of(scaler), []).append(scaler)
+        return by_target
 
     def _is_elsewhere(self, root: Root, namespace: str, setting: str) -> bool:
         """Say whether a root's path names only environments other than the measured one."""
@@ -154,7 +177,28 @@ def _is_overlay(found: Rendered) -> bool:
     return isinstance(found.root, KustomizeRoot) and len(found.root.inputs) > 1
 
 
-def _best(found: Iterable[Rendered], score: Callable[[Rendered], int]) -> list[Rendered]:
+def _is_dump(found: Rendered) -> bool:
+    """Say whether an object was saved from a cluster, and so deploys nothing."""
+    return bool(at(found.tree, "metadata", "uid"))
+
+
+def _scalers_in(root: Root) -> list[Rendered]:
+    return [Rendered(root, key) for key in root.before if key.kind in _SCALERS]
+
+
+def _target_of(scaler: Rendered) -> tuple[str, str]:
+    target = keys_at(scaler.tree, "spec", "scaleTargetRef")
+    return text_at(target, "kind") or "Deployment", text_at(target, "name")
+
+
+def _nearness(one: Rendered, other: Rendered) -> tuple[int, int]:
+    """Count the words that two objects' paths share, and then the folders."""
+    places = [each.root.place.removesuffix(".yaml").removesuffix(".yml") for each in (one, other)]
+    folders = os.path.commonprefix([re.split("[ /]", place) for place in places])  # noqa: RUF071
+    return len(words_in(places[0]) & words_in(places[1])), len(folders)
+
+
+def _best(found: Iterable[Rendered], score: Callable[[Rendered], Any]) -> list[Rendered]:
     scores = {each: score(each) for each in found}
     return [each for each, own in scores.items() if own == max(scores.values())]
 

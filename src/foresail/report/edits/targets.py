@@ -11,7 +11,7 @@ from foresail.model.wording import some
 from foresail.report.edits import indirect
 from foresail.report.edits.fields import AHEAD, SizePaths, hpa_changes, read_hpa, size_changes, under
 from foresail.report.edits.matching import NOT_FOUND, Matcher, Rendered
-from foresail.report.edits.roots import PlacingError, template_in
+from foresail.report.edits.roots import PlacingError, containers_in, template_in
 from foresail.report.edits.roots.unrendered import Running
 from foresail.report.patches.objects import HPA
 from foresail.report.patches.patch import Patch
@@ -46,6 +46,8 @@ class FieldFinder:
             if any(value is REMOVED and "annotations" in path for path, value in sizes.items()):
                 raise PlacingError(f"no annotation removes the limit of {name}")
             changes.setdefault(found, {}).update(sizes)
+        if own and patch.changes_hpa:
+            self._require_same_pod(own, patch)
         if own and patch.replicas is not None:
             changes.setdefault(own, {}).update(_count(own, patch))
         if beside := own or next(iter(changes), None):
@@ -78,6 +80,25 @@ class FieldFinder:
         annotations = (*template_in(found.tree), "metadata", "annotations")
         paths = {key: (*annotations, text) for key, text in indirect.annotations_of(name).items()}
         return _Sized(found, paths, whole=True)
+
+    def _require_same_pod(self, found: Rendered, patch: Patch) -> None:
+        """Refuse to change an HPA over other sizes than those that ran, in containers that stay too."""
+        assert patch.hpa
+        watched = {metric.name for metric in patch.hpa.metrics}
+        resized = {key.container for key in patch.sizes}
+        places = set()
+        for running in patch.workload.template.lasting():
+            places.add(place := found.root.container(found.key, running.name))
+            if running.name not in resized and (place or running.name in PROXIES):
+                paths = self._container(found, patch, running.name).paths
+                # A limit that was not seen is unknown.
+                seen = (key for key in paths if key.side == "requests" or key.of(running))
+                paths = {key: paths[key] for key in seen if key.resource in watched}
+                size_changes(found.tree, paths, patch, running, whole=False)
+        for place in containers_in(found.tree):
+            lasts = "containers" in place or at(found.tree, *place, "restartPolicy") == "Always"
+            if lasts and place not in places and any(not metric.container for metric in patch.hpa.metrics):
+                raise PlacingError(f"Git has the container {place[-1].name}, which did not run; {AHEAD}")
 
     def _owned(self, patch: Patch, name: str) -> _Sized:
         workload = patch.workload
@@ -124,11 +145,15 @@ class FieldFinder:
             hpa and hpa.patchable and self._matcher.beside(workload, Ref(HPA, patch.ref.namespace, hpa.name))
         )
         if hpa and found:
-            return {found: dict(hpa_changes(found.tree, patch))}
+            changes = dict(hpa_changes(found.tree, patch))
+            if changes and (others := self._matcher.also_served(found, workload, patch.ref, patch.workload)):
+                places = some([other.root.place for other in others])
+                raise PlacingError(f"{hpa.title} in {found.root.title} may be that of {places}")
+            return {found: changes}
         if hpa and patch.changes_hpa:
             raise PlacingError(f"{hpa.title} must change with it, and was not found beside it")
         moved = {key.resource for key in patch.sizes if key.side == "requests"}
-        for scaler in () if hpa else self._matcher.scalers_of(workload):
+        for scaler in () if hpa else self._matcher.scalers_of(workload, patch.ref, patch.workload):
             if moved & set(_shares_watched(scaler)):
                 name = f"{scaler['kind']} {scaler['metadata']['name']}"
                 raise PlacingError(

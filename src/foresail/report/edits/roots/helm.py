@@ -195,11 +195,17 @@ class HelmRoot(ValuesRoot):
                 if key in self.named(ref) and (stated := self.stated_path(ref, container.name)):
                     return stated
         word, within = field[-1], _BLOCKS[field[-1]]
+        values = {path: value for path, value in walk(self._all_values) if path}
         blocks = [
             path
-            for path, value in walk(merged({word: None}, self._all_values))
-            if path and str(path[-1]).lower().endswith(word) and isinstance(value, dict | None)
+            for path, value in ({(word,): None} | values).items()
+            if str(path[-1]).lower().endswith(word) and isinstance(value, dict | None)
         ]
+        if word == "behavior":  # charts often show it only in a comment
+            blocks += [(*path[:-1], word) for path in values if str(path[-1]).startswith("maxReplica")]
+        present = at(self.before[key], *field)
+        if len(blocks) == 1 and present and values.get(blocks[0]) == present:
+            return blocks[0]  # the trial will show whether it is the one
         unit = "m" if word != "behavior" else ""
         found = self._trace({(*block, *within): unit for block in blocks}, key, (*field, *within))
         return found[: -len(within)] if found else None
@@ -210,14 +216,13 @@ class HelmRoot(ValuesRoot):
         leaves = [(path, value) for path, value in walk(self._all_values) if _is_leaf(value)]
         likely = [(path, str(value)) for path, value in leaves if _LIKELY.search(spell_path(path[-2:]))]
         equal = {path: text.lstrip("0123456789.") for path, text in likely if text == str(present)}
-        if found := self._trace(equal, key, field):
+        # Of a single one, the trial will show whether it does.
+        if found := next(iter(equal)) if len(equal) == 1 else self._trace(equal, key, field):
             return found
         raise PlacingError(f"no value of {self.title} was found to set {spell_path(field)}")
 
     def _trace(self, units: Mapping[TreePath, str], key: ObjectKey, field: TreePath) -> TreePath | None:
         """Give each of these values a number of its own, and return the one that arrives in a field."""
-        if len(units) == 1:  # the trial will show whether it does
-            return next(iter(units))
         marks = {
             path: f"{number}{unit}" if unit else number
             for number, (path, unit) in enumerate(units.items(), _FIRST_MARK)
