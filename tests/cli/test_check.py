@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 from builders.histories import save
-from builders.reviews import demand, deployed, kills_on, recorded, weeks
+from builders.reviews import demand, deployed, kills_on, recorded, under_hpa, weeks
 from builders.sizing import hpa, on_cpu, usage
 
 
@@ -50,6 +50,14 @@ def test_a_shortage_that_is_only_inherited_or_eased_fails_no_pull_request(check,
 
 def test_a_count_that_an_hpa_overrules_is_no_change(check):
     assert check(recorded(cpu=demand(0.7)), deployed(replicas=1), hpa(on_cpu(70))).code == 0
+
+
+@pytest.mark.parametrize(("maximum", "code"), [(30, 0), (12, 0), (5, 3)])
+def test_an_hpa_s_maximum_must_leave_enough_pods(check, maximum, code):
+    scaler = hpa(on_cpu(50))
+    scaler["spec"]["maxReplicas"] = maximum
+    run = check(under_hpa(demand(8), 1, 0.5), deployed(), scaler)
+    assert (run.code, "HPA maximum: 5" in run.err) == (code, code == 3)
 
 
 def test_a_size_that_did_harm_before_fails(check):

@@ -80,7 +80,7 @@ def plan(
     from foresail.model.pods import Ref
     from foresail.report.outputs import Outputs
     from foresail.report.patches.patch import Patch
-    from foresail.report.patches.plan import patches
+    from foresail.report.patches.plan import as_written, patches
     from foresail.report.plan import counts_chart, data, document
     from foresail.report.rightsize.detail import Traces, plot
     from foresail.report.summary import write_summary
@@ -131,6 +131,7 @@ def plan(
             changes: Sequence[Patch] = patches(result, known)
             if patching.wanted:
                 changes = patching.write(outputs, changes, result.platform, known, settings)
+                result = as_written(result, changes)
             if patch and result.nodes and not settings.of("").size.only:
                 patching.write_types(outputs, result.nodes, known)
             if summary:

@@ -17,6 +17,7 @@ from foresail.report.markdown import render_markdown
 from foresail.report.patches.patch import Patch
 from foresail.report.plan.data import sizes_of
 from foresail.report.plan.nodes import node_figures, node_notes, staying_blocks
+from foresail.report.plan.tuned_hpas import hpa_reason
 from foresail.report.rightsize import request_figures, risk_figures
 from foresail.report.rightsize.swarm import for_platform
 
@@ -27,7 +28,8 @@ MAX_BYTES = 65_536
 def write_summary(result: Rightsizing | ClusterPlan, patches: Sequence[Patch], selection: Selection) -> str:
     """Write the Markdown for a pull request that holds these patches, as they were written."""
     plan = result if isinstance(result, ClusterPlan) else None
-    review = _Review(_sizes_in(result) if isinstance(result, ClusterPlan) else result, patches, result.titles)
+    sizes = _sizes_in(result) if isinstance(result, ClusterPlan) else result
+    review = _Review(sizes, patches, result.titles, _unwritten_hpas(plan) if plan else {})
     document = Document(
         review.title,
         f"By foresail, from {result.source}{_scope(selection, review.result.workloads)}.",
@@ -35,6 +37,7 @@ def write_summary(result: Rightsizing | ClusterPlan, patches: Sequence[Patch], s
             *take_back_tables(review.as_written.workloads, result.titles),
             Figures([*(review.node_figures(plan) if plan else ()), *review.figures()]),
             *review.changes(),
+            *review.revisions(),
             *last_review_tables(review.result.workloads, result.titles),
             *review.left_alone(),
             *(review.node_notes(plan) if plan else ()),
@@ -58,6 +61,14 @@ def _sizes_in(plan: ClusterPlan) -> Rightsizing:
     return Rightsizing(plan.source, workloads, plan.notes, plan.platform, plan.skipped)
 
 
+def _unwritten_hpas(plan: ClusterPlan) -> dict[Ref, str]:
+    return {
+        planned.ref: f"tuned HPA: {hpa_reason(planned)}"
+        for planned in plan.workloads
+        if (offer := planned.tuned_hpa) and offer.unwritten and not offer.rejected
+    }
+
+
 def _scope(selection: Selection, workloads: Sequence[WorkloadSizes]) -> str:
     """Say what narrows the review, so that nobody takes it for the whole cluster's."""
     settings = [workload.goal.settings for workload in workloads]
@@ -77,6 +88,8 @@ class _Review:
     result: Rightsizing
     patches: Sequence[Patch]
     titles: Mapping[Ref, str]
+    unwritten_hpas: Mapping[Ref, str]
+    """The values of each tuned HPA that is recommended, and why the pull request lacks it."""
 
     @cached_property
     def _sizes(self) -> dict[tuple[Ref, str], WorkloadSizes]:
@@ -107,7 +120,7 @@ class _Review:
 
     @property
     def title(self) -> str:
-        changed = sum(patch.changes for patch in self.patches)
+        changed = sum(patch.changes or bool(patch.revised) for patch in self.patches)
         undone = sum(
             any(size.taken_back for _, _, size in sizes.recommendation.each())
             for sizes in self.as_written.workloads
@@ -183,6 +196,16 @@ class _Review:
             title = "Changes, the most urgent and then the largest first"
             yield Table(title, ["workload", "freed a month", "what changes, and why"], rows)
 
+    def revisions(self) -> Iterator[Table]:
+        rows: list[list[Cell | str]] = [
+            [self.titles[sizes.ref] if sizes else patch.workload.id, _lines(patch.revised)]
+            for patch, sizes in self._paired
+            if patch.revised
+        ]
+        if rows:
+            title = "Earlier patches, which differed from the manifests; the figures leave these out"
+            yield Table(title, ["workload", "in the folder"], rows)
+
     def left_alone(self) -> Iterator[Table]:
         rows = [[self.titles[skipped.ref], "failed", skipped.cause] for skipped in self.result.skipped]
         for sizes in sorted(self.result.workloads, key=_urgency):
@@ -218,6 +241,8 @@ class _Review:
             )
         if left_out and advice.replicas is not None:
             yield f"replicas: {advice.workload.replicas} -> {advice.replicas}"
+        if sizes.ref in self.unwritten_hpas:
+            yield self.unwritten_hpas[sizes.ref]
 
 
 def _urgency(sizes: WorkloadSizes) -> tuple[bool, bool, float]:

@@ -25,8 +25,8 @@ SCALABLE_KINDS = (
 """Kinds whose pods share one load. More pods do not relieve a StatefulSet's shard, a daemon or a job."""
 ABOVE_TRIGGER = 1.25
 TRIGGER_TOLERANCE = 0.04
-NEAR_TRIGGER = 0.8
-"""Pods that carried this share of a trigger were scaled by it, since an HPA rounds its count up."""
+NEAR_TRIGGER = (0.8, 0.9)
+"""Few pods, and many, that carried this share of a trigger were scaled by it. An HPA rounds its count up."""
 USUAL_TARGET = 0.9
 """A target above this was probably raised with a cut."""
 
@@ -123,7 +123,9 @@ def _trigger(advice: Recommendation, metric: HpaMetric) -> float:
     unmoved, change = metric.target * requested(earlier, metric), next(iter(undone.values()))
     carried = sum(change.carried.get(name, 0) for name in watched)
     # No history records the target. It is taken to be today's, unless the HPA used to scale out sooner.
-    if carried >= NEAR_TRIGGER * unmoved or (metric.target <= USUAL_TARGET and not change.scaled_out):
+    pods = max(harm.expected for harm in change.harms if harm.symptom == "extra replicas")
+    near = np.clip(1 - 1 / max(pods, 1), *NEAR_TRIGGER)
+    if carried >= near * unmoved or (metric.target <= USUAL_TARGET and not change.scaled_out):
         return max(metric.target * present, unmoved)
     return max(metric.target * present, carried)
 

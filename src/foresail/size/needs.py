@@ -50,6 +50,8 @@ class Goal:
     """Whether the user named the workload or its namespace."""
     indirect: frozenset[str] = frozenset()
     """The containers that can be sized in their owner's resource or, if injected, by annotations."""
+    capacity: float = math.inf
+    """The load that one pod is stated to carry."""
 
 
 class Signs(NamedTuple):
@@ -128,7 +130,7 @@ def _from_usage(usage: Usage, container: Container, goal: Goal, batch: bool) -> 
         runs=usage.runs,
         ran_at=usage.latest_sizes("request"),
         ran_under=usage.latest_sizes("limit"),
-        ran_on=usage.steady_pods(),
+        ran_on=usage.recent_pods(),
     )
 
 

@@ -98,7 +98,7 @@ def study(
         once, seen = batch or container.role == "init", bool(workload and not workload.from_pod)
         found = examine(usage, container, goal, batch=once, kills=kills, probes_seen=seen)
         if usage:
-            changes = list(size_changes(named, container.name, constraints.hpa, goal.risk))
+            changes = list(size_changes(named, container.name, constraints.hpa, goal.risk, goal.capacity))
             found = allow_for_changes(found, container, changes)
         if declared.owner and goal.indirect:
             if container.name not in goal.indirect:

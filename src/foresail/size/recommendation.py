@@ -131,8 +131,8 @@ class Findings:
     """The requests that the history last recorded, which a manifest from Git may not have."""
     ran_under: Mapping[str, float] = field(default_factory=dict)
     """The limits that it last recorded."""
-    ran_on: int | None = None
-    """How many pods ran through its last day, if that was one number."""
+    ran_on: tuple[int, int] = (0, 0)
+    """The fewest and the most pods of its last day. Zero if that is not known."""
     changes: tuple[SizeChange, ...] = ()
     """The changes of size that the history shows."""
 

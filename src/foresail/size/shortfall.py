@@ -24,11 +24,13 @@ def shortfalls(advice: Recommendation) -> Iterator[str]:
     for container in workload.written:
         if not (found := advice.findings.get(container.name)):
             continue
+        fewest, most = found.ran_on
+        steady, request = most if fewest == most else 0, container.requests.get(CPU)
         for resource in RESOURCES:
             need, ran = found.needs[resource], _recorded(found, resource)
-            if resource == CPU and counted and need.amount and 0 < (found.ran_on or 0) < workload.replicas:
+            if resource == CPU and counted and need.amount and 0 < steady < workload.replicas:
                 # More pods share the load, as when a need above the cap has become replicas.
-                need = replace(need, amount=need.amount * (found.ran_on or 0) / workload.replicas)
+                need = replace(need, amount=need.amount * steady / workload.replicas)
             size = Allocation(container.requests.get(resource), container.limits.get(resource))
             capped = bool(size.limit and not ran.limit and need.peak > size.limit)
             if capped or ((size.below(ran) or not any(ran)) and _too_little(need, size)):
@@ -36,8 +38,10 @@ def shortfalls(advice: Recommendation) -> Iterator[str]:
                 needed = [f"it needs {show(resource, need.amount)}"] if need.amount else []
                 why = need.reasons[0] if need.takes_back else "; ".join([*needed, *need.reasons])
                 yield f"{container.name} {resource}: {was}{size.text(resource)}: {why}"
-        if counted and (why := _too_few(found, workload.replicas, container.requests.get(CPU))):
-            yield f"replicas: {found.ran_on} -> {workload.replicas}: {container.name} {why}"
+        if counted and (why := _too_few(found.needs[CPU], steady, workload.replicas, request)):
+            yield f"replicas: {steady} -> {workload.replicas}: {container.name} {why}"
+        if (hpa := advice.hpa) and (why := _too_few(found.needs[CPU], most, hpa.max, request)):
+            yield f"HPA maximum: {hpa.max}, where {most} pods ran on the last day: {container.name} {why}"
 
 
 def _recorded(found: Findings, resource: str) -> Allocation:
@@ -55,12 +59,11 @@ def _too_little(need: Need, size: Allocation) -> bool:
     return need.amount > MARGIN * size.request and not need.fixed
 
 
-def _too_few(found: Findings, replicas: int, request: float | None) -> str:
+def _too_few(need: Need, ran_on: int, replicas: int, request: float | None) -> str:
     """Say why fewer pods could not share the load, if they could not. Zero replicas are no accident."""
-    need = found.needs[CPU]
-    if not (need.amount and request and found.ran_on and 0 < replicas < found.ran_on) or need.fixed:
+    if not (need.amount and request and 0 < replicas < ran_on) or need.fixed:
         return ""
-    each = need.amount * found.ran_on / replicas
+    each = need.amount * ran_on / replicas
     return f"would need {show(CPU, each)} of CPU, and requests {show(CPU, request)}" * (
         each > MARGIN * request
     )

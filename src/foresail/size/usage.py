@@ -94,13 +94,13 @@ class Usage:
         """The most pods that ran, beyond the moments of a rollout. Zero if the history does not tell."""
         return math.ceil(np.quantile(np.nan_to_num(self._counts), 0.995)) if len(self._counts) else 0
 
-    def steady_pods(self) -> int | None:
-        """How many pods ran through the last day, beyond the moments of a rollout. None if that varied."""
+    def recent_pods(self) -> tuple[int, int]:
+        """The fewest and the most pods on the last day, beyond the moments of a rollout. Zero if unknown."""
         counts = self._counts[-rows_a_day(self.history.step) :]
         if not len(counts := counts[counts > 0]):
-            return None
+            return 0, 0
         low, high = np.quantile(counts, (0.03, 0.97))
-        return round(low) if low == high else None
+        return round(low), round(high)
 
     def was_autoscaled(self) -> bool:
         """Whether the count of pods moved more often, and for longer, than rollouts or people move it."""

@@ -1,5 +1,6 @@
 """One workload's part of right-sizing: all that needs its history."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -90,7 +91,8 @@ def _study(settings: Settings, wanted: Wanted, task: Task) -> Studied:
     own = settings.of(name, found)
     asked = settings.asks_for(task.ref, wanted.namespaces)
     indirect = settings.edit.indirect(task.workload) if settings.editing and task.workload else frozenset()
-    goal = Goal(own.size, own.risk, stated="risk" in own.model_fields_set, asked=asked, indirect=indirect)
+    stated, capacity = "risk" in own.model_fields_set, own.scale.capacity or math.inf
+    goal = Goal(own.size, own.risk, stated=stated, asked=asked, indirect=indirect, capacity=capacity)
     result, usages = study(task.histories, goal, task.workload, task.constraints)
     proofs, timelines = {}, []
     for container in result.workload.template.containers:

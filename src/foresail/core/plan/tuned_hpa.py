@@ -32,7 +32,7 @@ _ON_CPU = HpaMetric("Resource", CPU, "Utilization", 0)
 _HIDDEN = ("autoscaling.alpha.kubernetes.io/metrics", "autoscaling.alpha.kubernetes.io/behavior")
 """Where autoscaling/v1 keeps what it has no field for."""
 _WITHOUT_BEHAVIOR = ("autoscaling/v1", "autoscaling/v2beta1")
-_UNPROVED = (Basis.ASSUMED, Basis.LIMITED, Basis.UNKNOWN)
+UNPROVED = (Basis.ASSUMED, Basis.LIMITED, Basis.UNKNOWN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ class HpaFitting:
             )
         if not candidate.hpa.patchable:
             return f"{candidate.hpa.title} would revert it, so set it there"
-        if basis in _UNPROVED:
+        if basis in UNPROVED:
             why = "only assumed" if basis == Basis.ASSUMED else "above its CPU limit"
             return f"what a replica carries is {why}; load-test it, and set scale.capacity"
         if self.advice.manual:

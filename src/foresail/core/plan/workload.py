@@ -116,6 +116,11 @@ class WorkloadPlan:
         return bool(offer and (offer.written or not (offer.rejected or self.autoscaling)))
 
     @property
+    def tunes_by_hand(self) -> bool:
+        """Whether its planned counts are those of a tuned HPA that no patch holds."""
+        return bool(self.tunes and self.tuned_hpa and self.tuned_hpa.unwritten)
+
+    @property
     def rescaled(self) -> bool:
         """Whether its planned counts are the controller's or a tuned HPA's."""
         return self.autoscaling is not None or self.tunes

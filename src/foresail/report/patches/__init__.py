@@ -14,7 +14,7 @@ from foresail.model.errors import InputError, suggest
 from foresail.model.pods import Ref
 from foresail.model.wording import some
 from foresail.report.outputs import Outputs
-from foresail.report.patches.carry import OVERRULED, carried, unseen
+from foresail.report.patches.carry import OVERRULED, carried, revisions, unseen
 from foresail.report.patches.helm import Helm
 from foresail.report.patches.kustomize import TRANSFORMER, Kustomize
 from foresail.report.patches.layout import AUTOSCALERS, PatchLayout
@@ -170,4 +170,5 @@ def _add(layout: PatchLayout, patch: Patch) -> Patch:
         new = {*joined.reasons} - {*earlier.reasons}
         if unseen(earlier, patch) or any(reason.endswith(OVERRULED) for reason in new):
             layout.overruled.append(str(key))
+        return replace(patch, revised=revisions(earlier, own, joined))
     return patch

@@ -17,6 +17,7 @@ from foresail.report.patches.hpa_fields import window_of
 from foresail.report.patches.patch import (
     HPA_MIN,
     HPA_WINDOW,
+    TUNED,
     Patch,
     ResourceField,
     target_change,
@@ -43,6 +44,8 @@ def carried(earlier: Patch, patch: Patch) -> Patch:
         patch, workload=workload, sizes=sizes, replicas=replicas, affinity=patch.affinity or earlier.affinity
     )
     joined = _with_triggers_of(planned, _with_targets(joined, earlier, said), said)
+    lower = _lower_targets(joined, earlier, said)
+    joined = replace(joined, hpa_targets={**joined.hpa_targets, **lower})
     joined = _with_minimum_and_window(joined, earlier, said)
     subjects = {
         *map(str, sizes),
@@ -54,8 +57,15 @@ def carried(earlier: Patch, patch: Patch) -> Patch:
     }
     kept = {subject: reason for subject, reason in said.items() if subject in subjects}
     own = {_subject(reason): reason for reason in patch.reasons}
-    moved = {target_name(joined.hpa.metrics[place]) for place in _moved(planned, joined) if joined.hpa}
+    moved = {target_name(joined.hpa.metrics[at]) for at in _moved(planned, joined) | lower if joined.hpa}
     return replace(joined, reasons=sorted((kept | own | {name: said[name] for name in moved}).values()))
+
+
+def revisions(earlier: Patch, patch: Patch, joined: Patch) -> list[str]:
+    """Say what the joined patch changes beyond the review's own, and which of those it does not hold."""
+    added = sorted({*joined.reasons} - {*earlier.reasons, *patch.reasons})
+    yielded = {*map(_subject, {*patch.reasons} - {*joined.reasons})} - {*map(_subject, added)}
+    return [*added, *(f"{subject}: stays as the earlier patch has it" for subject in sorted(yielded))]
 
 
 def unseen(earlier: Patch, patch: Patch) -> bool:
@@ -188,6 +198,29 @@ def _with_triggers_of(planned: Patch, joined: Patch, said: dict[str, str]) -> Pa
         metric = planned.hpa.metrics[place]
         said[target_name(metric)] = target_change(metric, metric.target, share, "it keeps its trigger")
     return replace(joined, hpa_targets={**joined.hpa_targets, **moved})
+
+
+def _lower_targets(patch: Patch, earlier: Patch, said: dict[str, str]) -> dict[int, float]:
+    """Return the targets that keep a tuned trigger, where it is lower than the one in force.
+
+    It cured an overload, so it stays like any rise until the HPA is tuned again.
+    """
+    if patch.tuned or not (earlier.hpa and patch.hpa) or patch.hpa.scaled_object:
+        return {}
+    before = {_kind(earlier.hpa.metrics[place]): old for place, old in earlier.hpa_targets.items()}
+    targets, pod = {}, patch.workload.template
+    for place, new in patch.hpa_targets.items():
+        metric = patch.hpa.metrics[place]
+        old, name = before.get(_kind(metric), metric.target), target_name(metric)
+        tuned = any(_subject(reason) == name and TUNED in reason for reason in earlier.reasons)
+        if not tuned or _same(old, metric.target):
+            continue
+        was, now = (_requested(pod, other.sizes, metric) for other in (earlier, patch))
+        kept = round(old * was / now, 2) if metric.target_type == "Utilization" and was and now else old
+        if kept < new:
+            targets[place] = kept
+            said[name] = target_change(metric, metric.target, kept, f"{TUNED} it keeps that lower trigger")
+    return targets
 
 
 def _with_minimum_and_window(patch: Patch, earlier: Patch, said: dict[str, str]) -> Patch:

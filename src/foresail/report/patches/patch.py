@@ -12,6 +12,8 @@ from foresail.model.units import MIB, format_bytes, format_cores, parse_quantity
 
 NO_CLUSTER = Cluster()
 HPA_MIN, HPA_WINDOW = "HPA minimum", "HPA scale-down window"
+TUNED = "tuned;"
+"""Opens the reason for a value that was tuned."""
 Side = Literal["requests", "limits"]
 SIDES: tuple[Side, ...] = ("requests", "limits")
 Amounts = Mapping[str, float | None]
@@ -70,6 +72,8 @@ class Patch:
     """The scale-down window, in seconds."""
     tuned: bool = False
     """Whether its HPA was tuned, so that a minimum or window which stays overrules an earlier patch too."""
+    revised: Sequence[str] = ()
+    """Where the folder now differs from `reasons`, because of an earlier patch."""
 
     @property
     def changes(self) -> bool:

@@ -1,5 +1,6 @@
 """A cluster's plan as patches."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,15 @@ from foresail.commands.plan import ClusterPlan
 from foresail.core.plan.workload import Autoscaling, HpaOffer, WorkloadPlan
 from foresail.model.capacity import Basis
 from foresail.model.cluster import Cluster
-from foresail.report.patches.patch import HPA_MIN, HPA_WINDOW, NO_CLUSTER, Patch, target_change, target_name
+from foresail.report.patches.patch import (
+    HPA_MIN,
+    HPA_WINDOW,
+    NO_CLUSTER,
+    TUNED,
+    Patch,
+    target_change,
+    target_name,
+)
 from foresail.report.patches.sizes import UNKNOWN_KIND, one_for_each_template, patch_of
 from foresail.report.plan.data import sizes_of
 from foresail.report.plan.tuned_hpas import proof
@@ -15,6 +24,19 @@ from foresail.report.plan.tuned_hpas import proof
 
 def patches(plan: ClusterPlan, cluster: Cluster = NO_CLUSTER) -> list[Patch]:
     return one_for_each_template([_patch(plan, workload, cluster) for workload in plan.workloads])
+
+
+def as_written(plan: ClusterPlan, written: Sequence[Patch]) -> ClusterPlan:
+    """Return the plan with each tuned HPA that no file could take marked as not written."""
+    left_out = {(patch.workload.ref, patch.namespace): patch.left_out for patch in written}
+
+    def marked(planned: WorkloadPlan) -> WorkloadPlan:
+        offer, why = planned.tuned_hpa, left_out.get((planned.advice.workload.ref, planned.ref.namespace))
+        if not (offer and offer.written and why):
+            return planned
+        return replace(planned, tuned_hpa=replace(offer, unwritten=why))
+
+    return replace(plan, workloads=list(map(marked, plan.workloads)))
 
 
 def _patch(plan: ClusterPlan, planned: WorkloadPlan, cluster: Cluster) -> Patch:
@@ -42,7 +64,7 @@ def _tuned(patch: Patch, offer: HpaOffer) -> Patch:
     assert offer.today
     (metric,), old, new = patch.hpa.metrics, offer.today, offer.values
     reasons = [reason for reason in patch.reasons if not reason.startswith(target_name(metric))]
-    patch, why = replace(patch, tuned=True, hpa_targets={}), f"tuned; {proof(offer)}"
+    patch, why = replace(patch, tuned=True, hpa_targets={}), f"{TUNED} {proof(offer)}"
     if new.target != old.target:
         patch = replace(patch, hpa_targets={0: new.target})
         reasons.append(target_change(metric, old.target, new.target, why))

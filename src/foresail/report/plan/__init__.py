@@ -74,14 +74,16 @@ def counts_chart(workload: WorkloadPlan) -> Chart | None:
 
 
 def _figures(plan: ClusterPlan) -> Iterator[Figure]:
+    by_hand = sum(workload.tunes_by_hand for workload in plan.workloads)
+    needs = f"; with {counted(by_hand, 'tuned HPA')} not written" * bool(by_hand)
     if nodes := plan.nodes:
         yield from node_figures(nodes)
         freed = f"{plan.freed(CPU):,.1f} cores"
-        yield Figure("Requests freed", freed, f"and {plan.freed(MEMORY) / GIB:,.1f} GiB, on average")
+        yield Figure("Requests freed", freed, f"and {plan.freed(MEMORY) / GIB:,.1f} GiB, on average{needs}")
     before, after = (
         sum(getattr(workload, side).replicas for workload in plan.workloads) for side in ("today", "planned")
     )
-    yield Figure("Replicas", f"{before:,.0f} → {after:,.0f}", "on average")
+    yield Figure("Replicas", f"{before:,.0f} → {after:,.0f}", f"on average{needs}")
     pairs = [(workload.today.overload, workload.planned.overload) for workload in plan.workloads]
     if judged := [(today, planned) for today, planned in pairs if today is not None and planned is not None]:
         today, planned = map(fmean, zip(*judged, strict=True))
@@ -89,7 +91,7 @@ def _figures(plan: ClusterPlan) -> Iterator[Figure]:
         yield Figure(
             "Time overloaded",
             format_share(planned),
-            f"or {format_duration(planned * MONTH)} a month; today {format_risk(today)}"
+            f"or {format_duration(planned * MONTH)} a month; today {format_risk(today)}{needs}"
             + f"; without {counted(unknown, 'workload')} where it is unknown" * bool(unknown),
         )
     kills = [(workload.today.oom_kills or 0, workload.planned.oom_kills or 0) for workload in plan.workloads]

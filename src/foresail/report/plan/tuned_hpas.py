@@ -96,6 +96,11 @@ def tuned_hpa_notes(plan: ClusterPlan) -> Iterator[Note]:
         )
     for why, names in by_reason.items():
         yield Note(f"{some(names)}: the tuned HPA is not written, since {why}.")
+    if names := [workload.name for workload in plan.workloads if workload.tunes_by_hand]:
+        yield Note(
+            f"{some(names)}: the planned replicas, requests freed and overload count the tuned HPA, "
+            "though it is not written."
+        )
     steered = ((workload.name, workload.tuned_hpa) for workload in plan.workloads if workload.autoscaling)
     savings = {name: tuned.controller_saving for name, tuned in steered if tuned}
     if gains := [f"{name} ({format_share(saving)})" for name, saving in savings.items() if saving]:

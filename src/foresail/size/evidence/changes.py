@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from foresail.model.pods import CPU
 from foresail.model.resources import show
 from foresail.model.units import format_share
 
@@ -85,6 +86,8 @@ class SizeChange:
     """By container: how much of this resource a busy pod used, at the larger size."""
     scaled_out: bool
     """Whether the count moved at the larger size, so that `carried` shows the autoscaler's trigger."""
+    busiest: float
+    """The cores that a pod used at the larger size, but for the risk's share of the time."""
 
     @property
     def cut(self) -> bool:
@@ -97,6 +100,11 @@ class SizeChange:
     @property
     def larger(self) -> Allocation:
         return self.before if self.cut else self.after
+
+    def needed_replicas(self, capacity: float) -> tuple[Trouble, ...]:
+        """Return the extra replicas that are a cure and no harm, since fewer pods passed this capacity."""
+        extra = (trouble for trouble in self.troubles if trouble.symptom == "extra replicas")
+        return tuple(extra) if self.resource == CPU and self.busiest > capacity else ()
 
     @property
     def harms(self) -> tuple[Trouble, ...]:

@@ -6,7 +6,7 @@ The times at two sizes are compared at the same load, so that a busier week is n
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,7 +34,7 @@ LOAD_BANDS = 20
 
 
 def size_changes(
-    usages: Mapping[str, Usage], name: str, hpa: Hpa | None, risk: float
+    usages: Mapping[str, Usage], name: str, hpa: Hpa | None, risk: float, capacity: float
 ) -> Iterator[SizeChange]:
     """Yield a container's latest change of each resource, and any earlier one that shows a size to harm."""
     comparison = _Comparison(usages, usages[name], hpa, risk)
@@ -42,6 +42,8 @@ def size_changes(
         periods = size_periods(usages[name], resource)
         for old, new in itertools.pairwise(periods):
             change = comparison.change(resource, old, new, periods[-1])
+            needed = change.needed_replicas(capacity)
+            change = replace(change, troubles=tuple(each for each in change.troubles if each not in needed))
             if change.latest or change.harms:
                 yield change
 
@@ -81,6 +83,7 @@ class _Comparison:
         seen, expected = self._at_same_load(self._pods, self._settled(new), self._settled(old))
         scales = self._scales(resource, small) and self._comparable(old) and len(seen) > 0
         rows = rows & (self._pods > 0)
+        busiest = sum(self._carried(usage, CPU, rows, 1 - self.risk) for usage in self.usages.values())
         fewest = np.quantile(self._pods[rows], 0.01) if rows.any() else math.inf
         # Above its minimum, an HPA holds each pod at about its trigger, but for bursts that it lags behind.
         above = rows & (self._pods > fewest)
@@ -101,6 +104,7 @@ class _Comparison:
                 name: self._carried(usage, resource, rows, share) for name, usage in self.usages.items()
             },
             scaled_out=scaled_out,
+            busiest=busiest,
         )
 
     def _troubles(self, resource: str, small: SizePeriod, large: SizePeriod) -> tuple[Trouble, ...]:
