@@ -110,6 +110,12 @@ def test_a_window_is_never_shortened_nor_given_to_an_hpa_that_cannot_hold_one():
         assert (patch.tuned, patch.hpa_window) == (True, None)
 
 
+def test_empty_keys_in_a_behaviour_are_passed_over():
+    _, patch = tuned(cold(), *manifests(behavior={"scaleDown": None, "scaleUp": {"policies": None}}))
+    assert hpa_fields(patch) == hpa_fields(tuned(cold(), *manifests(behavior={"scaleUp": {}}))[1])
+    assert patch.tuned
+
+
 def test_an_average_value_stays_one():
     target = {"type": "AverageValue", "averageValue": "300m"}
     metrics = [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from foresail.config.settings import validate
+from foresail.config.settings import Settings
 from foresail.core.candidate import Candidate
 from foresail.core.plan.autoscaling import Fitting
 from foresail.core.plan.case import Case, cuts
@@ -213,8 +213,9 @@ class HpaFitting:
     def _behavior(self) -> HpaBehavior | None:
         if not (hpa := self.case.candidate.hpa):
             return self.case.candidate.settings.scale.hpa.behavior
-        behavior = hpa.document.get("spec", {}).get("behavior")
-        return validate(HpaBehavior, behavior, hpa.title) if behavior else None
+        # Read as settings are, which pass over the empty keys that a chart may render.
+        found = {"scale": {"hpa": {"behavior": hpa.document.get("spec", {}).get("behavior") or None}}}
+        return Settings().of(hpa.title, found).scale.hpa.behavior
 
     @property
     def _windows(self) -> list[float]:
