@@ -76,3 +76,19 @@ def test_only_new_pods_are_sized_and_the_saving_counts_once_they_run(room, tmp_p
             assert total.applied.cpu < total.declared.cpu
     finally:
         room.cluster.kubectl("delete", "mutatingwebhookconfiguration", room.namespace, "--ignore-not-found")
+
+
+def test_a_daemons_new_pod_gets_more_where_its_node_has_the_room(room, tmp_path):
+    controllers.install(room.cluster)
+    spec = {"selector": {"matchLabels": {"app": "logs"}}, "template": template("logs")}
+    create(room, "DaemonSet", "logs", spec)
+    target = {"apiVersion": ONLY_SIZED["DaemonSet"], "kind": "DaemonSet", "name": "logs"}
+    room.add("Autoscaler", "logs", {"target": target, "sizing": {"mode": "Initial"}, "size": QUICK})
+    try:
+        with Running(room.cluster, room.namespace, tmp_path, Usage(logs=(0.7, 1024 * MIB))) as running:
+            eventually(lambda: "Changed" in room.condition("Sized", "logs").get("message", ""))
+            running.pass_steps(2)
+            room.cluster.kubectl("delete", "pods", "-n", room.namespace, "-l", "app=logs", "--now")
+            eventually(lambda: {held["requests"]["cpu"] for held in resources(room, "logs")} == {"740m"})
+    finally:
+        room.cluster.kubectl("delete", "mutatingwebhookconfiguration", room.namespace, "--ignore-not-found")

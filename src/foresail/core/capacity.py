@@ -67,13 +67,19 @@ def learn(workload: ManagedWorkload, history: History, settings: ScaleSettings) 
 
 
 def build_of(workload: ManagedWorkload) -> str:
-    """Digest what the load that a pod carries depends on: its images, and their CPU."""
+    """Digest what the load that a pod carries depends on: how it is measured, its images, and their CPU."""
     containers = {
         (container.name, container.image, container.requests.get(CPU, 0), container.limits.get(CPU, 0))
         for pod in workload.pods
         for container in pod.spec.lasting()
     }
-    return f"{zlib.crc32(json.dumps(sorted(containers)).encode()):08x}"
+    return f"{measure_of(workload)}-{_digest(sorted(containers))}"
+
+
+def measure_of(workload: ManagedWorkload) -> str:
+    """Digest what counts as its load, and as too slow. It is the first part of `build_of`."""
+    signals, scale = workload.spec.signals, workload.spec.settings.get("scale", {})
+    return _digest([signals.load, signals.container, scale.get("slo")])
 
 
 def relaxed_target(workload: ManagedWorkload, capacity: Capacity) -> RelaxedTarget:
@@ -96,6 +102,10 @@ def without_request(workload: ManagedWorkload) -> list[str]:
     signals = workload.spec.signals
     counted = () if signals.load or not workload.pods else workload.pods[0].spec.lasting(signals.container)
     return [container.name for container in counted if not container.requests.get(CPU)]
+
+
+def _digest(value: object) -> str:
+    return f"{zlib.crc32(json.dumps(value).encode()):08x}"
 
 
 def _capacity(workload: ManagedWorkload, stated: float | None, learned: LearnedCapacity | None) -> Capacity:

@@ -95,3 +95,30 @@ def test_a_stated_slo_that_nothing_measures_leaves_it_a_guess(bench):
     bench.add(scale={"capacity": None, "slo": "p99=300ms"})
     bench.run(3)
     assert bench.status().stage == "up"
+
+
+@pytest.mark.parametrize(
+    ("signals", "scale"),
+    [({"load": "sum(requests)"}, {}), ({"container": "app"}, {}), ({}, {"slo": "p99=1s"})],
+)
+def test_it_says_nothing_of_another_signal_or_slo(bench, signals, scale):
+    bench.signals.histories.clear()
+    bench.add(scale={"capacity": None} | scale, signals=signals)
+    bench.run(3)
+    assert (bench.status().stage, bench.status().proof) == ("up", None)
+
+
+def test_requests_that_were_carried_are_not_taken_for_cores(bench):
+    def read(start, end, step):
+        rows = round((end - start) / step)
+        columns = {"load": np.full(rows, 800.0), "capacity": np.full(rows, 200.0)}
+        return History("web", start, step, columns, {"capacity_basis": "carried"})
+
+    bench.signals.histories["web"] = read
+    bench.add(scale={"capacity": None}, signals={"load": "sum(requests)"})
+    bench.run(3, load=700)
+    assert capacity(bench) == ("full", "One replica carries 200 (carried).")
+    has_carried(bench, 0.7)
+    bench.add(scale={"capacity": None})
+    bench.run(3, load=2.5)
+    assert capacity(bench) == ("full", "One replica carries 0.7 (carried).")

@@ -337,3 +337,13 @@ def test_a_refusal_for_one_workload_stops_no_other(cluster, monkeypatch):
     monkeypatch.setattr(cluster.room, "create", under_a_quota)
     assert cluster.until(cluster.autoscalers).keys() == {"b.deployment"}
     assert cluster.reasons("leftOut") == {"Refused": ["other/Deployment/a"]}
+
+
+@pytest.mark.parametrize("labels", [{}, {"foresail.dev/set": "all"}])
+def test_a_hand_written_autoscaler_counts_before_the_set_has_removed_its_own(cluster, labels):
+    cluster.scale_up(7)
+    copy = {"metadata": {"name": "z", "labels": labels}, "spec": {"target": {"name": "web"}}}
+    cluster.room.create(AUTOSCALERS.path("shop"), copy)
+    eventually(lambda: len(cluster.platform.state.autoscalers.items()) == 2)
+    [found] = cluster.platform.state.managed().values()
+    assert (found.name, found.enrolled) == ("z", False)

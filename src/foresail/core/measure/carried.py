@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from foresail.core.capacity import LearnedCapacity, build_of
+from foresail.core.capacity import LearnedCapacity, build_of, measure_of
 from foresail.core.workload import ManagedWorkload
 from foresail.model.status import CarriedLoad
 from foresail.model.units import DAY
@@ -33,7 +33,12 @@ def renewed(proof: CarriedLoad | None, learned: LearnedCapacity | None, now: flo
 
 
 def checked(proof: CarriedLoad | None, workload: ManagedWorkload, now: float) -> CarriedLoad | None:
-    """Mark a proof as stale once the pods are no longer like those that carried the load."""
+    """Mark a proof as stale once the pods are no longer like those that carried the load.
+
+    One of another signal is dropped, or 200 requests a second would pass for 200 cores.
+    """
+    if proof and not proof.build.startswith(measure_of(workload)):
+        return None
     if not proof or proof.stale or not workload.pods:
         return proof
     kills = (state.oom_killed_at or 0 for pod in workload.pods for state in pod.states.values())

@@ -1,6 +1,7 @@
 """The Autoscaler resource, to and from the loop's values."""
 
 import functools
+import hashlib
 import json
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from foresail.clients.kubernetes.api import MANAGER, Object, Resource, key_of, version_of
 from foresail.config.spec import Spec
 from foresail.logs import describe
+from foresail.model.pods import Ref
 from foresail.model.scheduling import Labels
 from foresail.model.status import Condition, Event, Status, Time, format_time
 from foresail.model.units import MINUTE
@@ -18,6 +20,9 @@ from foresail.platforms.kubernetes.targets import APPS, Reference
 AUTOSCALERS = Resource(f"{GROUP}/v1alpha1", "autoscalers")
 EVENTS = Resource("v1", "events")
 ASK_LASTS = 5 * MINUTE
+SET = f"{GROUP}/set"
+"""The label that names an Autoscaler's set."""
+_LONGEST_NAME = 253
 
 
 @dataclass(frozen=True)
@@ -98,8 +103,13 @@ class Autoscaler:
 
     @property
     def enrolled(self) -> bool:
-        """Whether a set has made it."""
-        return f"{GROUP}/set" in self.labels
+        """Whether a set has made it. A copy under another name is hand-written, even with the label."""
+        return SET in self.labels and self.name == member_name(self.target.identity)
+
+    @property
+    def precedence(self) -> tuple[bool, str, str]:
+        """Orders those with one target: the hand-written before a set's, and then the oldest."""
+        return self.enrolled, self.created, self.name
 
     def summary_fields(self, status: Status) -> Object:
         """Return what `kubectl get` shows of the sizes and the money. The rest of `sizing` stays as it is."""
@@ -134,6 +144,17 @@ def _parse(text: str) -> tuple[Spec, Condition | None]:
         return Spec.parse(json.loads(text)), None
     except Exception as error:  # much of a spec is free-form, and its owner must hear what is wrong
         return Spec(), Condition("Ready", False, "InvalidSpec", describe(error))
+
+
+def member_name(target: Ref) -> str:
+    """Name a workload's Autoscaler.
+
+    The kind keeps the workload's own name free, or a deploy that adds an Autoscaler of that name would fail.
+    """
+    if len(name := f"{target.name}.{target.kind.lower()}") <= _LONGEST_NAME:
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
+    return f"{target.name[:200].rstrip('.-')}-{digest}.{target.kind.lower()}"
 
 
 def status_fields(status: Status) -> Object:

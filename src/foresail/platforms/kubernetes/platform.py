@@ -179,9 +179,7 @@ class Kubernetes:
             return replace(workload, problem=Condition("Ready", False, reason, message))
 
         if first is not autoscaler:
-            return refuse(
-                "DuplicateTarget", f"The older Autoscaler {first.name} has this target. Delete one."
-            )
+            return refuse("DuplicateTarget", f"The Autoscaler {first.name} has this target. Delete one.")
         if len(owners) > 1:
             return refuse(
                 "SeveralOwners", f"{' and '.join(o.title for o in owners)} scale this target. Delete one."

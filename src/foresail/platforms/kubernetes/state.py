@@ -82,12 +82,12 @@ class ClusterState:
             raise UnavailableError(str(trouble))
 
     def mine(self) -> Iterator[tuple[Autoscaler, Autoscaler]]:
-        """Yield each Autoscaler that this controller speaks for, and the oldest with the same target."""
-        oldest: dict[Ref, Autoscaler] = {}
+        """Yield each Autoscaler that this controller speaks for, and the first with the same target."""
+        firsts: dict[Ref, Autoscaler] = {}
         for autoscaler in sorted(
-            self.autoscalers.items().values(), key=lambda autoscaler: (autoscaler.created, autoscaler.name)
+            self.autoscalers.items().values(), key=lambda autoscaler: autoscaler.precedence
         ):
-            first = oldest.setdefault(autoscaler.target.identity, autoscaler)
+            first = firsts.setdefault(autoscaler.target.identity, autoscaler)
             if autoscaler.controller in ("", self._controller) and self.selector.matches(autoscaler.labels):
                 yield autoscaler, first
 

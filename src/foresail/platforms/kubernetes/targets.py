@@ -42,9 +42,12 @@ class Reference(NamedTuple):
 def cron_job_of(owner: Ref | None) -> Ref | None:
     """Name the CronJob of a pod's Job, which it calls after itself and the minutes since 1970.
 
-    A watch of Jobs may show one only after its first pod has been admitted.
+    A watch of Jobs may show one only after its first pod has been admitted. The minutes are those since
+    2019, so that a date such as 20270102 does not pass for them.
     """
-    named = re.fullmatch(r"(.+)-\d{8}", owner.name) if owner and owner.kind == "Job" else None
+    named = (
+        re.fullmatch(r"(.+)-(?:2[6-9]|[3-9]\d)\d{6}", owner.name) if owner and owner.kind == "Job" else None
+    )
     return Ref("CronJob", owner.namespace, named[1]) if owner and named else None
 
 

@@ -122,9 +122,8 @@ def kubernetes_controller(
         secure = listeners.webhook or (listeners.extender and listeners.extender_tls)
         tls = Certificate(listeners.cert_file, listeners.key_file).context if secure else None
         if listeners.webhook:
-            routes = {
-                "POST /mutate": json_endpoint(Webhook(autoscaler_for, registry, listeners.scheduler).review)
-            }
+            webhook = Webhook(autoscaler_for, registry, listeners.scheduler, resizer.has_room)
+            routes = {"POST /mutate": json_endpoint(webhook.review)}
             server = stack.enter_context(HttpServer(listeners.webhook, routes, tls, LARGEST_REVIEW))
             log("Serving the webhook", webhook=f"https://{server.address}/mutate")
         if listeners.extender:

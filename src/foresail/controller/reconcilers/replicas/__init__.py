@@ -255,9 +255,10 @@ class ReplicaReconciler:
         )
 
     def _follow_proof(self, workload: ManagedWorkload, policy_state: PolicyState, now: float) -> None:
-        if policy_state.warm:
-            self._proof = carried.renewed(self._proof, policy_state.learned, now)
         self._proof = carried.checked(self._proof, workload, now)
+        if policy_state.warm:
+            renewed = carried.renewed(self._proof, policy_state.learned, now)
+            self._proof = carried.checked(renewed, workload, now)
 
     def _undecided(self, workload: ManagedWorkload, why: Condition, now: float) -> _Report:
         self.demand, self._stage = math.nan, self._stage._replace(mode=Mode.OBSERVE)

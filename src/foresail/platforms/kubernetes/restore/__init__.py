@@ -14,7 +14,7 @@ from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler, s
 from foresail.platforms.kubernetes.fields import amend, held, release
 from foresail.platforms.kubernetes.lease import STALE, ControllerScope, age_of, attending, observes, path_of
 from foresail.platforms.kubernetes.restore.sizes import Chore, Due, PodRestorer
-from foresail.platforms.kubernetes.sets.members import Member, is_member
+from foresail.platforms.kubernetes.sets.members import Member
 from foresail.platforms.kubernetes.steering import KEDA, RESOURCES, Steerable
 
 ROUNDS = 5
@@ -101,7 +101,7 @@ def restore(
         scope = attending(lease_of(autoscaler.controller), autoscaler.namespace)
         if (scope and not scope.writes) or not takes_over(autoscaler.controller, autoscaler.namespace):
             return False
-        if stale is None and is_member(autoscaler) and autoscaler.id not in owing:
+        if stale is None and autoscaler.enrolled and autoscaler.id not in owing:
             if not dry_run:
                 api.remove(autoscaler.path(), autoscaler.uid)
             done.removed.append(autoscaler.id)
@@ -125,7 +125,7 @@ def restore(
             yield title, functools.partial(_disown, api, path)
         for member in map(Member.of, _permitted(api.items(AUTOSCALERS, namespaces))):
             if (autoscaler := member.autoscaler).controller:
-                if is_member(autoscaler) and member.promotion.own:
+                if autoscaler.enrolled and member.promotion.own:
                     yield f"the count of {autoscaler.target.identity}", functools.partial(count_back, member)
                 yield f"Autoscaler {autoscaler.id}", functools.partial(retire, autoscaler)
 

@@ -6,12 +6,15 @@ from foresail.clients.kubernetes.api import Api, Object, Resource, key_of
 from foresail.platforms.kubernetes.lease import NAME
 from foresail.platforms.kubernetes.pods import PODS
 from foresail.platforms.kubernetes.state import KINDS
+from foresail.platforms.kubernetes.targets import ONLY_SIZED
 
 
 def owner_of(thing: Object) -> str | None:
     """The path of the workload that controls this object, if it is of a kind that has a pod template."""
     for owner in thing["metadata"].get("ownerReferences", ()):
-        known = KINDS.get(owner["kind"]) == owner["apiVersion"] and re.fullmatch(NAME, owner["name"])
+        known = (KINDS | ONLY_SIZED).get(owner["kind"]) == owner["apiVersion"] and re.fullmatch(
+            NAME, owner["name"]
+        )
         if known and owner.get("controller"):
             resource = Resource(owner["apiVersion"], f"{owner['kind'].lower()}s")
             return resource.path(key_of(thing)[0], owner["name"])

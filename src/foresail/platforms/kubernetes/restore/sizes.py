@@ -35,6 +35,7 @@ from foresail.platforms.kubernetes.resizer import LIMIT_RANGES, resize
 from foresail.platforms.kubernetes.restore.owners import owner_of
 from foresail.platforms.kubernetes.steering import HPA, RESOURCES, Steerable
 from foresail.platforms.kubernetes.steering.triggers import Triggers
+from foresail.platforms.kubernetes.targets import cron_job_of
 
 Chore = tuple[str, Callable[[], bool]]
 """What is to be restored, and the call that does it and says whether there was anything to do."""
@@ -84,7 +85,8 @@ class PodRestorer:
                 return  # an account that may not look is that of a controller which changes no pod
             raise
         for ref in sorted(pods.keys() | restated.keys(), key=lambda ref: (ref.namespace, ref.name)):
-            autoscaler, title = autoscalers.get(ref), f"{ref.kind} {ref.namespace}/{ref.name}"
+            autoscaler = autoscalers.get(ref) or autoscalers.get(cron_job_of(ref))
+            title = f"{ref.kind} {ref.namespace}/{ref.name}"
             sized = [held for held in pods[ref] if _was_sized(held.thing)]
             costed = [held for held in pods[ref] if OURS in annotations_of(held.thing)]
             if not (sized or costed or ref in restated):
@@ -182,19 +184,15 @@ class PodRestorer:
             for size in sizes_of(workload.template)
         )
 
-    def _list_governors(self, namespaces: tuple[str, ...]) -> Mapping[Ref, Autoscaler]:
+    def _list_governors(self, namespaces: tuple[str, ...]) -> Mapping[Ref | None, Autoscaler]:
         try:
             found = [Autoscaler.of(thing) for thing in self._api.items(AUTOSCALERS, namespaces)]
         except ApiError as error:
             if error.status != 404:
                 raise
             found = []
-        youngest_first = sorted(
-            found, key=lambda autoscaler: (autoscaler.created, autoscaler.name), reverse=True
-        )
-        return {
-            autoscaler.target.identity: autoscaler for autoscaler in youngest_first if autoscaler.controller
-        }
+        found.sort(key=lambda autoscaler: autoscaler.precedence, reverse=True)
+        return {autoscaler.target.identity: autoscaler for autoscaler in found if autoscaler.controller}
 
     def _list_pods(self, namespaces: tuple[str, ...], whole: set[str]) -> dict[Ref, list[_Held]]:
         """List the pods by owner: those that foresail has changed, and every pod of the namespaces in

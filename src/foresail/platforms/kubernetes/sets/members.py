@@ -1,6 +1,5 @@
 """The Autoscalers that sets make, and what is noted on them."""
 
-import hashlib
 import math
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,17 +8,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from foresail.clients.kubernetes.api import Api, Object, Resource, version_of
 from foresail.core.sets.promotion import Promotion
-from foresail.model.pods import Ref
 from foresail.model.status import Status
 from foresail.platforms.kubernetes.annotations import GROUP, annotations_of
-from foresail.platforms.kubernetes.autoscalers import Autoscaler
+from foresail.platforms.kubernetes.autoscalers import SET, Autoscaler
 from foresail.platforms.kubernetes.fields import amend
 
-SET = f"{GROUP}/set"
-"""The label that names an Autoscaler's set."""
 PROMOTION = f"{GROUP}/promotion"
 """The annotation that holds a `Promotion`."""
-_LONGEST_NAME = 253
 _PROMOTION = TypeAdapter(Promotion)
 
 
@@ -69,19 +64,3 @@ class Member:
 
 def dump_promotion(promotion: Promotion) -> str | None:
     return None if promotion == Promotion() else _PROMOTION.dump_json(promotion).decode()
-
-
-def member_name(target: Ref) -> str:
-    """Name a workload's Autoscaler.
-
-    The kind keeps the workload's own name free, or a deploy that adds an Autoscaler of that name would fail.
-    """
-    if len(name := f"{target.name}.{target.kind.lower()}") <= _LONGEST_NAME:
-        return name
-    digest = hashlib.sha256(name.encode()).hexdigest()[:10]
-    return f"{target.name[:200].rstrip('.-')}-{digest}.{target.kind.lower()}"
-
-
-def is_member(autoscaler: Autoscaler) -> bool:
-    """Whether a set made it. A copy under another name is hand-written, even with the label."""
-    return SET in autoscaler.labels and autoscaler.name == member_name(autoscaler.target.identity)

@@ -20,8 +20,9 @@ from foresail.model.cluster import Workload
 from foresail.model.errors import InputError
 from foresail.model.pods import Ref
 from foresail.model.wording import some
+from foresail.platforms.kubernetes.autoscalers import member_name
 from foresail.platforms.kubernetes.platform import Kubernetes
-from foresail.platforms.kubernetes.sets.members import Member, is_member, member_name
+from foresail.platforms.kubernetes.sets.members import Member
 from foresail.platforms.kubernetes.sets.resource import SETS, AutoscalerSet, at_level
 from foresail.platforms.kubernetes.sets.selection import SetSelection, select
 from foresail.platforms.kubernetes.sets.watches import SetView, SetWatches
@@ -81,7 +82,7 @@ class SetReconciler:
             return  # as after an upgrade without the CRD, or with rights in some namespaces only
         state.check()
         sets = {name: found for (_, name), found in self._sets.current().items() if not found.deleted}
-        if not (sets or any(map(is_member, state.autoscalers.items().values()))):
+        if not (sets or any(autoscaler.enrolled for autoscaler in state.autoscalers.items().values())):
             return
         mine = {name for name in sets if state.selector.matches(sets[name].labels)}
         view = self._watches.view()

@@ -15,7 +15,7 @@ from foresail.model.pods import Ref
 from foresail.model.policies import Budget
 from foresail.model.scheduling import Labels
 from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, Autoscaler
-from foresail.platforms.kubernetes.sets.members import Member, is_member
+from foresail.platforms.kubernetes.sets.members import Member
 from foresail.platforms.kubernetes.sets.selection import ENROLLED, workload_in
 
 NAMESPACES = Resource("v1", "namespaces")
@@ -64,11 +64,11 @@ class SetWatches:
         namespaces = self._namespaces.answered().current()
         autoscalers = self.autoscalers.answered().current().values()
         return SetView(
-            {found.autoscaler.target.identity: found for found in autoscalers if is_member(found.autoscaler)},
+            {found.autoscaler.target.identity: found for found in autoscalers if found.autoscaler.enrolled},
             {
                 found.autoscaler.target.identity: found.autoscaler
                 for found in autoscalers
-                if not is_member(found.autoscaler)
+                if not found.autoscaler.enrolled
             },
             {name: labels for (_, name), labels in namespaces.items() if labels is not None},
             workloads,

@@ -9,10 +9,10 @@ from foresail.core.sets.promotion import Promotion
 from foresail.logs import log
 from foresail.model.pods import Ref
 from foresail.model.scheduling import Labels
-from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS
+from foresail.platforms.kubernetes.autoscalers import AUTOSCALERS, SET, member_name
 from foresail.platforms.kubernetes.lease import STALE, age_of, attending, path_of
 from foresail.platforms.kubernetes.platform import Kubernetes
-from foresail.platforms.kubernetes.sets.members import PROMOTION, SET, Member, dump_promotion, member_name
+from foresail.platforms.kubernetes.sets.members import PROMOTION, Member, dump_promotion
 from foresail.platforms.kubernetes.sets.resource import SETS, AutoscalerSet
 
 
