@@ -173,7 +173,7 @@ def filled_pool(apps, labels, instance):
 
 
 def speed(pods=5000):
-    apps = applications(7, round(pods / 5.8))
+    apps = applications(7, round(pods / 5.5))
     for cloud, (name, region) in CLOUDS.items():
         for label in ("karpenter.sh/nodepool", "pool"):
             labels = {label: "default", karpenter.TYPE: name, "topology.kubernetes.io/region": region}

@@ -132,7 +132,7 @@ class CarriedLoad:
     request: float
     """The CPU request of those pods."""
     build: str
-    """A digest of their images and their CPU."""
+    """A digest of their images, their CPU, the load signal and the SLO."""
     time: Time
     """When history showed it, or when it became stale."""
     stale: str = ""

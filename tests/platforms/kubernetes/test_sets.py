@@ -347,3 +347,17 @@ def test_a_hand_written_autoscaler_counts_before_the_set_has_removed_its_own(clu
     eventually(lambda: len(cluster.platform.state.autoscalers.items()) == 2)
     [found] = cluster.platform.state.managed().values()
     assert (found.name, found.enrolled) == ("z", False)
+
+
+def test_a_count_that_a_person_sets_above_the_maximum_is_taken_out_of_foresails_hands(cluster):
+    cluster.scale_up(7)
+    cluster.room.edit("Deployment", "web", spec={"replicas": 25})
+    cluster.until(lambda: "AboveMaximum" in cluster.reasons("waiting"))
+    assert (cluster.stages(), cluster.room.count()) == ({"web.deployment": "observe"}, 25)
+
+
+def test_a_lowered_maximum_applies_to_a_count_that_foresail_set(cluster):
+    cluster.scale_up(7)
+    cluster.edit_set(template={"scale": {"max": 5}})
+    cluster.until(lambda: cluster.autoscalers()["web.deployment"]["spec"]["scale"]["max"] == 5)
+    assert cluster.stages() == {"web.deployment": "up"}

@@ -32,11 +32,16 @@ class CountRules(NamedTuple):
         budgets: Sequence[Budget] = (),
         *,
         autoscaled: bool = False,
+        outside: int = 0,
     ) -> Self:
-        """Judge a workload at its owner's count. `autoscaled` is whether it has an HPA or a ScaledObject."""
+        """Judge a workload at its owner's count. `autoscaled` is whether it has an HPA or a ScaledObject.
+
+        `outside` is a count that someone else seems to have set since. It is held against the maximum alone,
+        since it may be a write of foresail's that the status has yet to show.
+        """
         scale = settings.of(workload.id).scale
-        if scale.max and workload.replicas > scale.max:
-            why = f"It runs {workload.replicas} replicas, and scale.max is {scale.max}."
+        if scale.max and (most := max(workload.replicas, outside)) > scale.max:
+            why = f"It runs {most} replicas, and scale.max is {scale.max}."
             return cls(unscalable=Hindrance("AboveMaximum", why))
         if autoscaled:
             return cls()
@@ -69,6 +74,11 @@ class OwnCount(NamedTuple):
         for earlier, later in pairwise(writes):
             own = own if later.before == earlier.after else later.before
         return self._replace(replicas=own, changed=True)
+
+    def outside(self, status: Status | None, current: int) -> int:
+        """Return the present count unless foresail's last write set it, and otherwise 0."""
+        writes = self._writes(status)
+        return 0 if writes and writes[-1].after == current else current
 
     def owed(self, status: Status | None, current: int, demand: float = math.nan) -> int | None:
         """Return the count to give back, unless it is there or the present one is someone else's.

@@ -19,6 +19,10 @@ class Promotion:
         """The count that its owner gave the workload."""
         return self.own.after(status).replicas if self.own else current
 
+    def outside(self, status: Status | None, current: int) -> int:
+        """The count that someone else has set since foresail last did, or 0."""
+        return self.own.outside(status, current) if self.own else 0
+
     def after(self, move: NextLevel, status: Status | None, current: int | None, now: float) -> Self:
         """Bring it up to date. `current` is None where another autoscaler owns the count."""
         own = None

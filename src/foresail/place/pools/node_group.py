@@ -24,7 +24,7 @@ from foresail.place.unknowns import POOL
 
 PODS_TO_TRY = 20_000
 """Over all tries for one pool."""
-_LAST_TRIES = 4
+_LAST_TRIES = 7
 """These stay with one type and add nodes faster, so that the search ends with an answer."""
 
 

@@ -78,10 +78,11 @@ class DefaultsReconciler:
         }
 
     def _rules(self, service: Service, status: Status | None) -> CountRules:
-        replicas = service.enrolment.promotion.own_replicas(status, service.count or 0)
+        promotion, count = service.enrolment.promotion, service.count or 0
+        replicas, outside = promotion.own_replicas(status, count), promotion.outside(status, count)
         try:
             workload = cluster_from([service.raw]).workloads[0]
-            return CountRules.of(replace(workload, replicas=replicas), self._settings)
+            return CountRules.of(replace(workload, replicas=replicas), self._settings, outside=outside)
         except InputError as error:
             return CountRules(unscalable=Hindrance("Unreadable", describe(error)))
 

@@ -77,7 +77,7 @@ def _figures(plan: ClusterPlan) -> Iterator[Figure]:
     by_hand = sum(workload.tunes_by_hand for workload in plan.workloads)
     needs = f"; with {counted(by_hand, 'tuned HPA')} not written" * bool(by_hand)
     if nodes := plan.nodes:
-        yield from node_figures(nodes)
+        yield from node_figures(nodes, needs)
         freed = f"{plan.freed(CPU):,.1f} cores"
         yield Figure("Requests freed", freed, f"and {plan.freed(MEMORY) / GIB:,.1f} GiB, on average{needs}")
     before, after = (

@@ -13,11 +13,12 @@ from foresail.report.plan.node_types import type_notes
 _HOURS = list(range(24))
 
 
-def node_figures(nodes: NodePlan) -> Iterator[Figure]:
+def node_figures(nodes: NodePlan, needs: str = "") -> Iterator[Figure]:
+    """Yield the nodes and the saving. `needs` says what else the mean of the nodes counts on."""
     tone: Tone = "good" if nodes.saving > 0 and not nodes.estimate else "plain"
     mark = " (estimate)" * nodes.estimate
     remark = f"{nodes.following.nodes:.1f} on average with a node autoscaler"
-    remark += " and the controller" * bool(nodes.rescaled)
+    remark += " and the controller" * bool(nodes.rescaled) + needs
     if all(pool.autoscaler for pool in nodes.pools):
         remark = "on average"
     yield Figure(f"Nodes{mark}", f"{count(nodes.today)} → {count(nodes.planned)}", remark, tone)

@@ -161,14 +161,15 @@ class SetReconciler:
                 selection.left_out[ref] = Hindrance("NameTaken", why)
                 continue
             autoscaled, budgets = ref in owners, view.budgets.get(ref.namespace, ())
-            replicas = workload.replicas
+            replicas, outside = workload.replicas, 0
             if member and not autoscaled:
+                outside = member.promotion.outside(member.autoscaler.status, replicas)
                 replicas = member.promotion.own_replicas(member.autoscaler.status, replicas)
-            key = workload, replicas, autoscaled, budgets, autoscaler_set.template
+            key = workload, replicas, outside, autoscaled, budgets, autoscaler_set.template
             if self._rules.get(ref, (None,))[0] != key:
                 try:
                     counted = replace(workload, replicas=replicas)
-                    rules = CountRules.of(counted, settings, budgets, autoscaled=autoscaled)
+                    rules = CountRules.of(counted, settings, budgets, autoscaled=autoscaled, outside=outside)
                 except InputError as error:  # its own part of the controller's settings is at odds with it
                     rules = CountRules(unscalable=Hindrance("InvalidSpec", describe(error)))
                 self._rules[ref] = key, rules
