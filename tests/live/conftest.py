@@ -1,5 +1,6 @@
 """Real services. Every test in this folder is marked `live`; lab/install.sh installs what they need."""
 
+import os
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +23,7 @@ def _nothing_of_the_users(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-docker.sock")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("PATH", str(services.TOOLS), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,11 @@ def only(objects, kind):
 def test_the_policy_opens_each_port_that_is_served_and_no_other(kubernetes):
     policy = {"enabled": True, "metricsFrom": [], "prometheusFrom": [GRAFANA]}
     objects = render(EVERYTHING | {"networkPolicy": policy}, "default")
-    pods = [manifest["spec"]["template"] for manifest in objects if "template" in manifest.get("spec", {})]
+    pods = [
+        manifest["spec"]["template"]
+        for manifest in objects
+        if "spec" in manifest.get("spec", {}).get("template", ())
+    ]
     spec = only(objects, "NetworkPolicy")["spec"]
     assert all(
         spec["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items() for pod in pods

@@ -52,7 +52,7 @@ def test_from_observe_through_up_to_full(room, start, proxy, cli):
     control.until(lambda: room.count() == 2 and room.settled() and len(control.sees().pods) == 2)
     room.cluster.kubectl("-n", room.namespace, "wait", "--for=condition=Active", "autoscaler/web")
     control.step(30)
-    assert room.cluster.kubectl("-n", room.namespace, "get", "fsa").split()[9:16] == [
+    assert room.cluster.kubectl("-n", room.namespace, "get", "fsa").splitlines()[1].split()[:7] == [
         *("web", "Deployment/web", "full", "2", "2", "True", "Scaling")
     ]
     events = [

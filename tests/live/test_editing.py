@@ -1,6 +1,5 @@
 """Editing overlays and releases, rendered by the real Kustomize and Helm."""
 
-import shutil
 import subprocess
 import textwrap
 from dataclasses import replace
@@ -9,12 +8,7 @@ import pytest
 import yaml
 from builders.repositories import Repository, deployment, hpa, resized
 
-pytestmark = [
-    pytest.mark.live,
-    pytest.mark.skipif(
-        not (shutil.which("kustomize") and shutil.which("helm")), reason="needs both programs"
-    ),
-]
+pytestmark = pytest.mark.live
 
 WEB, SCALER = deployment(namespace="shop"), hpa(namespace="shop")
 CUT = resized(WEB, cpu="200m")

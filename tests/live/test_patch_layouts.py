@@ -1,6 +1,5 @@
 """The patch folder in each layout of overlays, built by the real Kustomize, Helm and Docker."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -21,8 +20,6 @@ CPU = {"shop": 0.222, "bank": 0.444}
 
 
 def run(*command):
-    if not shutil.which(command[0]):
-        pytest.skip(f"{command[0]} is not on PATH")
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
